@@ -1,0 +1,34 @@
+# Each folder has a fragment, which adds to the lists that start here.
+
+plugindir = $(libdir)/sbx
+
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/core -I$(srcdir)/core/include \
+	-I$(srcdir)/plugins -Igen $(LIBCONFIG_CFLAGS) $(JSON_CFLAGS) $(CURL_CFLAGS)
+AM_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections \
+	$(WARNINGS) $(HARDENING) $(SANITIZERS)
+AM_LDFLAGS = -pie -Wl,--gc-sections $(LINK_HARDENING)
+ARFLAGS = cr
+
+# A plugin is built as lib/sbx_NAME.so, where the uninstalled ./sbx looks. It is installed as data,
+# so that --program-prefix leaves its name alone.
+PLUGIN_LINK = -shared -Wl,--gc-sections $(LINK_HARDENING) $(PLUGIN_DEFS)
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+noinst_LIBRARIES =
+check_PROGRAMS =
+plugin_DATA =
+dist_man_MANS =
+BUILT_SOURCES =
+CLEANFILES =
+TESTS =
+EXTRA_DIST = autogen.sh README.md CHANGELOG.md
+
+# Static executables that are installed beside the plugins.
+helpers =
+
+include core/local.mk
+include plugins/local.mk
+include conf/local.mk
+include docs/local.mk
+include tests/local.mk

@@ -1,0 +1,33 @@
+/* json-c, with its traps closed. */
+#pragma once
+
+#include "base/base.h"
+
+#include <json-c/json.h>
+
+static inline void json_release(json_object **object)
+{
+    json_object_put(*object);
+}
+#define cleanup_json CLEANUP(json_release)
+
+/* Parses exactly one strict, UTF-8 document, which must be an object or an array. Else NULL. */
+json_object *json_parse(const char *text, size_t size, struct error *error);
+
+/* One line, owned by the object. */
+const char *json_line(json_object *object);
+
+/* A string of any bytes, made valid. A NULL text gives JSON's null. */
+json_object *json_bytes(const char *data, size_t size);
+json_object *json_text(const char *text);
+json_object *json_texts(const char *const *texts);
+
+/* Microseconds as seconds, without binary noise in the digits. Negative gives null. */
+json_object *json_seconds(int64_t microseconds);
+
+/* Adds a member, and returns it so that containers can be filled. */
+json_object *json_put(json_object *object, const char *key, json_object *value);
+
+/* A member if it has the type (json-c's getters would coerce it), else NULL. `object` may be NULL. */
+json_object *json_member(json_object *object, const char *key, json_type type);
+const char *json_member_text(json_object *object, const char *key);
