@@ -1,1 +1,2 @@
 # One fragment for each plugin.
+include plugins/common/http.mk
