@@ -95,13 +95,11 @@ static int check_size(const struct sandbox *sandbox, uint64_t cores, uint64_t me
     const struct sbx_limits *limits = sandbox->box->limits;
     uint64_t usable = memory - MIN(memory / 8, 128 * MIB); /* envd keeps the rest for itself */
 
-    /* The work folder is in memory too. */
-    if (limits->memory_bytes + limits->disk_bytes > usable)
+    if (limits->memory_bytes > usable)
         return fail(error,
-                    "`memory` and `disk` together need %" PRIu64 "M, but the template `%.100s` "
-                    "leaves programs %" PRIu64 "M; lower them, or use a larger template",
-                    (limits->memory_bytes + limits->disk_bytes + MIB - 1) / MIB, template,
-                    usable / MIB);
+                    "`memory` is more than the %" PRIu64 "M that the template `%.100s` leaves to "
+                    "programs; lower it, or use a larger template",
+                    usable / MIB, template);
     if (limits->millicpus > cores * 1000)
         return fail(error,
                     "`cpus` is more than the %" PRIu64 " that the template `%.100s` has; "
