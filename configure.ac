@@ -7,6 +7,15 @@ AC_CANONICAL_HOST
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+dnl Autoconf's checks remove a file named "core" after each test, and complain about our folder.
+rm() {
+    for operand; do
+        shift
+        test "$operand" = core || set -- "$[]@" "$operand"
+    done
+    command rm "$[]@"
+}
+
 AC_PROG_CC
 AM_PROG_AR
 AC_PROG_RANLIB

@@ -6,7 +6,7 @@
  * start threads, and it cannot take sbx down. That process outlives a killed sbx for long enough
  * to clean up.
  *
- * Callbacks return 0, or -1 after a call to host->fail().
+ * Callbacks return 0, or -1 after a call to host->error().
  *
  * The interface grows only by appending to these structures. Each starts with its size: test it
  * before reading a field that is newer than the oldest sbx that you support.
@@ -69,6 +69,8 @@ enum {
 enum {
     SBX_REMOTE = 1 << 0,      /* a waiting box costs money, so pools let it expire */
     SBX_AWAIT_CLOSE = 1 << 1, /* close() is quick, so the result waits for it */
+    SBX_OPEN_EARLY =
+        1 << 2, /* an empty box costs nothing, so open() need not wait for the guards */
 };
 
 struct sbx_limits {
@@ -153,7 +155,7 @@ struct sbx_host {
     size_t size;
 
     /* Gives the cause and the fix, in one sentence; %m works. Returns -1. */
-    int (*fail)(struct sbx_instance *self, const char *format, ...) SBX_PRINTF(2);
+    int (*error)(struct sbx_instance *self, const char *format, ...) SBX_PRINTF(2);
 
     /* Options, with their defaults. Unset text is NULL, and an unset list is empty. */
     const char *(*text)(struct sbx_instance *self, const char *option);
@@ -177,7 +179,7 @@ struct sbx_host {
     /*
      * Starts argv[0], found on a fixed PATH, with `stream` as its stdin and stdout and an empty
      * environment. Its stderr joins the error message if the box fails. sbx kills and reaps it
-     * before close(). Returns its pid, or -1 having called fail().
+     * before close(). Returns its pid, or -1 having called error().
      */
     pid_t (*spawn)(struct sbx_instance *self, const char *const *argv, int stream);
 };
@@ -212,7 +214,7 @@ struct sbx_plugin {
      */
     void (*close)(struct sbx_instance *self, const struct sbx_box *box);
 
-    /* Guards: return 0 to let the run go on. fail() denies it, and says why. */
+    /* Guards: return 0 to let the run go on. error() denies it, and says why. */
     int (*admit)(struct sbx_instance *self, const struct sbx_run *run);
 
     /*

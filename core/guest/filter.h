@@ -1,0 +1,12 @@
+/* The seccomp filter that the guest puts on itself, and so on the program, in every box. */
+#pragma once
+
+#include "base/base.h"
+
+enum {
+    FILTER_COUNTED_MEMORY = 1 << 0, /* no cgroup: forbid memory that /proc would not show */
+    FILTER_PINNED = 1 << 1,         /* `cpus` is held by affinity: forbid changing it */
+    FILTER_VARIANTS = 1 << 2,
+};
+
+int filter_load(unsigned variant, struct error *error);

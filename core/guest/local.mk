@@ -1,0 +1,50 @@
+# The guest is static and has a compiler of its own, so it has rules of its own.
+guest_library = \
+	core/base/base.c core/base/buffer.c core/base/io.c core/base/tree.c \
+	core/wire/frame.c core/wire/protocol.c \
+	core/guest/cgroup.c core/guest/family.c core/guest/files.c core/guest/filter.c \
+	core/guest/guest.c core/guest/output.c core/guest/program.c core/guest/watch.c
+guest_headers = \
+	core/base/base.h core/base/buffer.h core/base/io.h core/base/tree.h \
+	core/wire/frame.h core/wire/protocol.h core/include/sbx/plugin.h \
+	core/guest/cgroup.h core/guest/family.h core/guest/files.h core/guest/filter.h \
+	core/guest/guest.h core/guest/output.h core/guest/program.h core/guest/watch.h
+guest_objects = $(guest_library:%.c=gen/static/%.o)
+
+GUEST_COMPILE = $(GUEST_CC) -std=gnu11 -O2 -D_GNU_SOURCE -I$(srcdir)/core -I$(srcdir)/core/include \
+	-I$(srcdir)/plugins -Igen $(GUEST_CPPFLAGS) -ffunction-sections -fdata-sections \
+	-fno-asynchronous-unwind-tables $(WARNINGS) $(HARDENING) $(GUEST_SANITIZERS)
+GUEST_LINK = $(AM_V_CCLD)$(MKDIR_P) $(@D) && \
+	$(GUEST_COMPILE) -static -s -Wl,--gc-sections $(LINK_HARDENING) -o $@ $(filter %.o,$^)
+
+gen/static/%.o: %.c $(guest_headers)
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(GUEST_COMPILE) -c -o $@ $<
+
+helpers += lib/sbx-guest
+lib/sbx-guest: gen/static/core/guest/main.o $(guest_objects)
+	$(GUEST_LINK)
+
+# Makes gen/NAME.h by running the rules in the first prerequisite.
+filter_tool = core/guest/filter_tool.c core/guest/filter_tool.h
+MAKE_FILTER = $(AM_V_GEN)$(MKDIR_P) gen && \
+	$(CC_FOR_BUILD) -D_GNU_SOURCE -I$(srcdir)/core -o $@.tool $(filter %.c,$^) -lseccomp && \
+	$@.tool $(host_cpu) >$@.new && mv $@.new $@
+
+gen/guest_filter.h: core/guest/filter_rules.c core/guest/filter.h $(filter_tool)
+	$(MAKE_FILTER)
+gen/static/core/guest/filter.o: gen/guest_filter.h
+
+EXTRA_DIST += $(guest_library) $(guest_headers) $(filter_tool) \
+	core/guest/main.c core/guest/filter_rules.c
+
+all-local: $(helpers)
+
+install-exec-local: $(helpers)
+	$(MKDIR_P) $(DESTDIR)$(plugindir)
+	$(INSTALL_SCRIPT) $(helpers) $(DESTDIR)$(plugindir)
+
+uninstall-local:
+	rm -f $(helpers:lib/%=$(DESTDIR)$(plugindir)/%)
+
+clean-local:
+	rm -rf gen $(helpers)

@@ -1,0 +1,254 @@
+#include "guest/watch.h"
+
+#include "guest/family.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+#include <sys/statfs.h>
+#include <sys/sysinfo.h>
+
+/* A program fills about 15M in this time, which is how far past `memory` it can get. */
+#define INTERVAL (10 * MILLISECOND)
+
+/* Keeps the guest, and so the program, to `cpus` cores. Starting from this one spreads the runs. */
+static int pin(uint64_t millicpus, struct error *error)
+{
+    cpu_set_t allowed, chosen;
+    int first = MAX(sched_getcpu(), 0);
+
+    if (millicpus % 1000 != 0)
+        return fail(error, "a fraction of a core in `cpus` needs a cgroup, and this box has none; "
+                           "use a whole number");
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return fail(error, "cannot hold `cpus`: %m");
+    CPU_ZERO(&chosen);
+    for (int i = 0; i < CPU_SETSIZE && millicpus > 0; i++) {
+        int cpu = (first + i) % CPU_SETSIZE;
+
+        if (CPU_ISSET(cpu, &allowed)) {
+            CPU_SET(cpu, &chosen);
+            millicpus -= 1000;
+        }
+    }
+    if (sched_setaffinity(0, sizeof chosen, &chosen) < 0)
+        return fail(error, "cannot hold `cpus`: %m");
+    return 0;
+}
+
+static int cap_processes(uint64_t processes, struct error *error)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NPROC, &limit) < 0)
+        return fail(error, "cannot hold `processes`: %m");
+    limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, processes + 1);
+    if (setrlimit(RLIMIT_NPROC, &limit) < 0)
+        return fail(error, "cannot hold `processes`: %m");
+    return 0;
+}
+
+static int verify_disk(const struct watch *watch, struct error *error)
+{
+    struct statfs fs;
+
+    if (statfs(watch->box->scratch, &fs) < 0)
+        return fail(error, "the box needs a writable %s: %m", watch->box->scratch);
+    if (fs.f_blocks == 0 || (fs.f_blocks - 1) * (uint64_t)fs.f_bsize >= watch->limits.disk_bytes)
+        return fail(error,
+                    "the box does not hold `disk`; its %s must be a file system of that size",
+                    watch->box->scratch);
+    return 0;
+}
+
+static void explain(const struct guest_box *box, struct buffer *notes)
+{
+    const struct supervisor *supervisor = box->supervisor;
+    const char *cgroup = box->cgroup.version == 2   ? "cgroup v2"
+                         : box->cgroup.version == 1 ? "cgroup v1"
+                                                    : NULL;
+    const char *counted = "the guest counts it every 10 ms";
+
+    send_note(notes, "wall", "the guest's timer, and sbx's own");
+    send_note(notes, "cpu_time", cgroup ?: counted);
+    send_note(notes, "memory", cgroup ?: counted);
+    send_note(notes, "processes",
+              supervisor ? supervisor->holds_processes : cgroup ?: "RLIMIT_NPROC");
+    send_note(notes, "disk", supervisor ? supervisor->holds_disk : "a file system of that size");
+    send_note(notes, "output", "the guest cuts it, and sbx checks");
+    send_note(notes, "cpus", cgroup ?: "CPU affinity, locked by seccomp");
+}
+
+int watch_prepare(struct watch *watch, struct buffer *notes, struct error *error)
+{
+    const struct guest_box *box = watch->box;
+
+    if (notes)
+        explain(box, notes);
+    if (!box->supervisor && verify_disk(watch, error) < 0)
+        return -1;
+    if (box->cgroup.version)
+        return cgroup_verify(&box->cgroup, &watch->limits, error);
+    if (watch->limits.millicpus && pin(watch->limits.millicpus, error) < 0)
+        return -1;
+    return box->supervisor ? 0 : cap_processes(watch->limits.processes, error);
+}
+
+static int64_t tally(struct tally *tally, int64_t seen)
+{
+    tally->total += MAX(seen - tally->last_seen, 0);
+    tally->last_seen = seen;
+    return tally->total;
+}
+
+static int64_t count_cpu(struct watch *watch)
+{
+    int64_t counted = cgroup_cpu_microseconds(&watch->box->cgroup);
+
+    return tally(&watch->cpu, counted >= 0 ? counted : family_work().cpu_microseconds) -
+           watch->cpu_at_start;
+}
+
+static uint64_t shared_on_machine(void)
+{
+    struct sysinfo machine = {0};
+
+    sysinfo(&machine);
+    return machine.sharedram * machine.mem_unit;
+}
+
+void watch_start(struct watch *watch)
+{
+    watch->deadline = now() + (int64_t)watch->limits.wall_ms * MILLISECOND;
+    watch->next_look = MIN(now() + INTERVAL, watch->deadline);
+    watch->least_shared = shared_on_machine();
+}
+
+static uint64_t bytes_used(const struct statfs *fs)
+{
+    /* Each file costs the kernel about 1K besides its contents. */
+    return (fs->f_blocks - fs->f_bfree) * (uint64_t)fs->f_bsize + (fs->f_files - fs->f_ffree) * KIB;
+}
+
+/* Adds up the memory that belongs to the box but to no process. True if it is past `disk`. */
+static bool weigh_files(const struct watch *watch, uint64_t *memory)
+{
+    struct statfs scratch = {0}, shared;
+    struct shm_info segments = {0};
+
+    if (watch->box->supervisor)
+        return watch->box->supervisor->over_disk(&watch->limits, memory);
+    if (statfs(watch->box->scratch, &scratch) == 0)
+        *memory += bytes_used(&scratch);
+    if (!watch->box->cgroup.version) {
+        if (statfs("/dev/shm", &shared) == 0)
+            *memory += bytes_used(&shared);
+        if (shmctl(0, SHM_INFO, (void *)&segments) >= 0)
+            *memory += (segments.shm_rss + segments.shm_swp) * (uint64_t)getpagesize();
+    }
+    return scratch.f_files - scratch.f_ffree > watch->limits.files;
+}
+
+/* Mapped shared memory is mostly the same pages as the files and segments, so take the larger. */
+static uint64_t memory_of(struct census census, uint64_t in_files)
+{
+    return census.private_bytes + MAX(census.shared_bytes, in_files);
+}
+
+/*
+ * Pages of a shared anonymous mapping live on when they are unmapped, and /proc shows them nowhere.
+ * They can be no more than the machine has gained, and no more than the program has touched.
+ */
+static bool hides_more_than(struct watch *watch, uint64_t room, uint64_t private_bytes)
+{
+    uint64_t shared = shared_on_machine();
+
+    watch->least_shared = MIN(watch->least_shared, shared);
+    if (shared - watch->least_shared <= room)
+        return false;
+
+    int64_t touched = tally(&watch->page_faults, family_work().page_faults) * getpagesize();
+    return (uint64_t)touched > room + private_bytes && family_shares_anonymous_memory();
+}
+
+static uint64_t count_by_hand(struct watch *watch, uint64_t in_files)
+{
+    const struct sbx_limits *limits = &watch->limits;
+    struct census census = family_census(false);
+    uint64_t memory = memory_of(census, in_files);
+
+    /* Processes that come and go during a census inflate it, so believe only three in a row. */
+    for (int i = 0; i < 3 && memory > limits->memory_bytes; i++)
+        memory = memory_of(census = family_census(true), in_files);
+    watch->ending.peak_memory_bytes = MAX(watch->ending.peak_memory_bytes, (int64_t)memory);
+    if (census.tasks >= limits->processes && limits->processes > 1)
+        watch->ending.limits_hit |= SBX_PROCESSES;
+
+    /* Forks should have failed long before this. */
+    if (census.tasks > 2 * limits->processes + 8)
+        return SBX_PROCESSES;
+    if (memory > limits->memory_bytes ||
+        hides_more_than(watch, limits->memory_bytes - census.private_bytes, census.private_bytes))
+        return SBX_MEMORY;
+    return 0;
+}
+
+static uint64_t limit_reached(struct watch *watch)
+{
+    const struct cgroup *cgroup = &watch->box->cgroup;
+    uint64_t in_files = 0;
+
+    if (now() >= watch->deadline)
+        return SBX_WALL;
+    if (watch->limits.cpu_time_ms &&
+        count_cpu(watch) >= (int64_t)watch->limits.cpu_time_ms * MILLISECOND)
+        return SBX_CPU_TIME;
+    if (weigh_files(watch, &in_files))
+        return SBX_DISK;
+    if (cgroup->version)
+        return cgroup_ran_out_of_memory(cgroup) ? SBX_MEMORY : 0;
+    return count_by_hand(watch, in_files);
+}
+
+bool watch_look(struct watch *watch)
+{
+    if (now() < watch->next_look)
+        return false;
+    watch->ending.killed_by = limit_reached(watch);
+    watch->next_look = MIN(now() + INTERVAL, watch->deadline);
+    return watch->ending.killed_by != 0;
+}
+
+void watch_discount_warm_up(struct watch *watch)
+{
+    watch->cpu_at_start = count_cpu(watch);
+}
+
+void watch_count_survivors(struct watch *watch)
+{
+    if (!watch->box->cgroup.version && family_census(false).tasks + 1 >= watch->limits.processes)
+        watch->ending.limits_hit |= SBX_PROCESSES;
+}
+
+void watch_finish(struct watch *watch)
+{
+    const struct cgroup *cgroup = &watch->box->cgroup;
+    struct ending *ending = &watch->ending;
+    struct statfs fs;
+
+    /* The kernel kills one process, but the verdict is on the whole run. */
+    if (cgroup_ran_out_of_memory(cgroup))
+        ending->killed_by = SBX_MEMORY;
+    if (cgroup_refused_a_fork(cgroup))
+        ending->limits_hit |= SBX_PROCESSES;
+    if (!watch->box->supervisor && statfs(watch->box->scratch, &fs) == 0 &&
+        (fs.f_bavail == 0 || (fs.f_files > 0 && fs.f_ffree == 0)))
+        ending->limits_hit |= SBX_DISK;
+    ending->limits_hit |= ending->killed_by;
+
+    int64_t peak = cgroup_peak_memory(cgroup);
+    ending->cpu_microseconds = count_cpu(watch);
+    ending->peak_memory_bytes =
+        peak >= 0 ? peak : MAX(ending->peak_memory_bytes, family_work().peak_resident_bytes);
+}

@@ -1,0 +1,38 @@
+/* The limits that the box does not hold by itself, and the program's usage. */
+#pragma once
+
+#include "guest/guest.h"
+#include "wire/protocol.h"
+
+/* A child that nobody waits for takes its figures with it, so only rises are added up. */
+struct tally {
+    int64_t total, last_seen;
+};
+
+struct watch {
+    const struct guest_box *box;
+    struct sbx_limits limits;
+    struct ending ending;
+    int64_t deadline, next_look;
+    int64_t cpu_at_start;
+    struct tally cpu, page_faults;
+    uint64_t least_shared; /* the machine's shared memory at its lowest in this run */
+};
+
+/* Fails unless every limit will hold. Adds to `notes`, if given, how each is held. */
+int watch_prepare(struct watch *watch, struct buffer *notes, struct error *error);
+
+/* Leaves the CPU time used so far out of the program's. */
+void watch_discount_warm_up(struct watch *watch);
+
+/* Starts the clock. */
+void watch_start(struct watch *watch);
+
+/* Measures, if it is time. True once a limit says that the program must end. */
+bool watch_look(struct watch *watch);
+
+/* For a program that ended between two looks and left processes behind. */
+void watch_count_survivors(struct watch *watch);
+
+/* Completes watch->ending, once everything is dead. */
+void watch_finish(struct watch *watch);
