@@ -1,0 +1,38 @@
+/* The seven limits: their names, units, defaults and bounds. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <sbx/plugin.h>
+
+/* Limit number i is the bit 1 << i: SBX_WALL is 0, and so on. */
+#define LIMITS 7
+
+/* Ends with NULL. */
+extern const char *const limit_names[LIMITS + 1];
+
+extern const struct sbx_limits default_limits;
+
+/* The number of the limit with this name, or -1 and a suggestion. */
+int limit_find(const char *name, struct error *error);
+
+/* 0 means unset. */
+uint64_t limit_get(const struct sbx_limits *limits, int limit);
+
+/* Sets one limit from text such as "256M", "2.5s" or "64". */
+int limit_parse(struct sbx_limits *limits, const char *name, const char *text, struct error *error);
+
+/* As a policy would give it, without quotes. */
+struct limit_text {
+    char text[32];
+};
+struct limit_text limit_format(const struct sbx_limits *limits, int limit);
+
+/* Whether the policy writes it as a string, since it has a unit. */
+bool limit_has_unit(int limit);
+
+/* Lowers `limits` to those that are set in `asked`. Fails if one would rise or is out of bounds. */
+int limits_lower(struct sbx_limits *limits, const struct sbx_limits *asked, struct error *error);
+
+/* Adds the names of the limits in a set of SBX_WALL and the like. */
+void limits_list(uint64_t set, struct strings *names);

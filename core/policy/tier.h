@@ -1,0 +1,10 @@
+/* One entry of the policy's `tiers`. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* Needs the policy's instances and languages to have been read. */
+int tier_read(const struct reader *reader, const struct policy *policy,
+              const config_setting_t *setting, struct tier *tier);
+
+void tier_free(struct tier *tier);
