@@ -1,0 +1,238 @@
+#include "broker/broker.h"
+
+#include "broker/state.h"
+#include "broker/worker.h"
+#include "plugin/describe.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+struct worker *worker_start(struct broker *broker, const struct tier *tier,
+                            const struct client *client, struct error *error)
+{
+    struct worker **end = &broker->workers;
+    pid_t self = getpid(), pid = -1;
+    int link[2] = {-1, -1};
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) == 0 && (pid = fork()) == 0) {
+        /* If the broker is killed so are its workers, and then their keepers remove the boxes. */
+        close_others((int[]){link[1], client ? client->fd : -1}, 2);
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != self)
+            _exit(EXIT_REFUSED);
+        if (client)
+            worker_serve(broker->policy, link[1], client->fd, &client->route);
+        else
+            worker_wait(broker->policy, link[1], tier);
+        _exit(0);
+    }
+    close_fd(&link[1]);
+    if (pid < 0) {
+        close_fd(&link[0]);
+        error_set(error, "the broker cannot start a process (%m); try again shortly");
+        return NULL;
+    }
+    while (*end)
+        end = &(*end)->next;
+    *end = must(malloc(sizeof **end));
+    **end = (struct worker){.link = link[0], .state = WARMING};
+    snprintf((*end)->tier, sizeof(*end)->tier, "%s", tier->name);
+    return *end;
+}
+
+void worker_retire(struct worker *worker)
+{
+    worker->state = LEAVING;
+    shutdown(worker->link, SHUT_WR);
+}
+
+static void hear_worker(struct broker *broker, struct worker *worker)
+{
+    char news[sizeof(struct error) + 1] = "";
+    ssize_t got = recv(worker->link, news, sizeof news - 1, MSG_DONTWAIT);
+
+    if (worker->state == WARMING || worker->state == WAITING) {
+        pool_hear(broker, worker, news);
+    } else if (worker->state == BUSY && *news != WORKER_SPOILED) {
+        worker->state = LEAVING;
+        broker->last_change = now();
+    }
+    if (got <= 0)
+        close_fd(&worker->link);
+}
+
+static void forget_workers(struct broker *broker)
+{
+    for (struct worker **link = &broker->workers, *worker; (worker = *link);) {
+        if (worker->link >= 0) {
+            link = &worker->next;
+        } else {
+            *link = worker->next;
+            free(worker);
+        }
+    }
+}
+
+static void reload(struct broker *broker, const char *chosen)
+{
+    struct error error;
+    cleanup_policy struct policy *fresh = policy_load(chosen, &error);
+    cleanup_json json_object *plugins = fresh ? describe_instances(fresh, &error) : NULL;
+
+    if (plugins && !equal(fresh->broker.socket ?: "", broker->policy->broker.socket)) {
+        error_set(&error, "the broker's `socket` changed, which takes a restart");
+    } else if (plugins) {
+        struct policy *old = broker->policy;
+
+        broker->policy = fresh;
+        fresh = old;
+        pool_reset(broker);
+        fputs("sbx: reloaded the policy\n", stderr);
+        return;
+    }
+    fprintf(stderr, "sbx: keeping the old policy: %s\n", error.text);
+}
+
+static void hear_signal(struct broker *broker, int signals, const char *chosen)
+{
+    struct signalfd_siginfo heard;
+
+    if (read(signals, &heard, sizeof heard) != sizeof heard)
+        return;
+    if (heard.ssi_signo == SIGCHLD) {
+        while (waitpid(-1, NULL, WNOHANG) > 0)
+            continue;
+    } else if (heard.ssi_signo == SIGHUP) {
+        reload(broker, chosen);
+    } else {
+        broker->draining = true;
+        pool_reset(broker);
+    }
+}
+
+/* False once a private broker's owner has gone. */
+static bool let_in(struct broker *broker, int entrance)
+{
+    cleanup_buffer struct buffer ignored = {0};
+    int fd = broker->is_private ? receive_descriptor(entrance, &ignored)
+                                : accept4(entrance, NULL, NULL, SOCK_CLOEXEC);
+
+    if (fd >= 0)
+        queue_accept(broker, fd);
+    else if (errno == EMFILE || errno == ENFILE)
+        usleep(10 * MILLISECOND); /* the client stays in the backlog until a run ends */
+    return !broker->is_private || ignored.size > 0;
+}
+
+static void watch(struct buffer *fds, int fd, short events)
+{
+    buffer_add(fds, &(struct pollfd){fd, events}, sizeof(struct pollfd));
+}
+
+static int open_signals(const struct broker *broker)
+{
+    sigset_t blocked, wanted;
+
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    blocked = wanted;
+    sigaddset(&blocked, SIGHUP);
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGTERM);
+    if (sigprocmask(SIG_SETMASK, &blocked, NULL) < 0)
+        return -1;
+
+    /* A private broker follows its owner, and no signal of its own. */
+    return signalfd(-1, broker->is_private ? &wanted : &blocked, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* Closes `entrance`. */
+static int serve(struct broker *broker, const char *chosen, int entrance, struct error *error)
+{
+    cleanup_close int signals = open_signals(broker), listener = entrance;
+    cleanup_buffer struct buffer fds = {0};
+    struct rlimit files;
+
+    if (signals < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+        return fail(error, "cannot start the broker: %m");
+    if (!broker->is_private)
+        fprintf(stderr, "sbx: serving %s\n", broker->policy->broker.socket);
+    while (!broker->draining || broker->clients || broker->workers) {
+        int64_t deadline = pool_refill(broker);
+
+        deadline = MIN(deadline, queue_next_deadline(broker));
+        buffer_drop(&fds, fds.size);
+        watch(&fds, listener, POLLIN);
+        watch(&fds, signals, POLLIN);
+        for (struct client *client = broker->clients; client; client = client->next)
+            watch(&fds, client->fd, client->arrival.routed ? POLLRDHUP : POLLIN);
+        for (struct worker *worker = broker->workers; worker; worker = worker->next)
+            watch(&fds, worker->link, POLLIN);
+
+        struct pollfd *first = (struct pollfd *)fds.data, *next = first + 2;
+        if (poll(first, fds.size / sizeof *first, poll_timeout(deadline)) < 0 && errno != EINTR)
+            return fail(error, "the broker cannot wait: %m");
+        for (struct client *client = broker->clients; client; client = client->next)
+            if (next++->revents)
+                queue_hear(client);
+        for (struct worker *worker = broker->workers; worker; worker = worker->next)
+            if (next++->revents)
+                hear_worker(broker, worker);
+        forget_workers(broker);
+        if (first[0].revents && !let_in(broker, listener))
+            break;
+        if (first[1].revents)
+            hear_signal(broker, signals, chosen);
+        if (broker->draining)
+            close_fd(&listener);
+        queue_dispatch(broker);
+    }
+    return 0;
+}
+
+int broker_serve(struct policy **policy, const char *chosen, int listener, struct error *error)
+{
+    struct broker broker = {.policy = *policy};
+
+    pool_reset(&broker);
+
+    int status = serve(&broker, chosen, listener, error);
+    *policy = broker.policy;
+    free(broker.pools);
+    return status;
+}
+
+int broker_start_private(struct policy *policy, const struct tier *tier, struct error *error)
+{
+    struct broker broker = {.policy = policy, .is_private = true};
+    int door[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, door) < 0)
+        return fail(error, "cannot start a process for the runs: %m");
+
+    pid_t pid = fork();
+    if (pid == 0) {
+        /* Whoever reads sbx's output must see it end when sbx does. */
+        int nothing = open("/dev/null", O_RDWR);
+
+        if (dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0)
+            _exit(EXIT_REFUSED);
+        close_others(&door[1], 1);
+        pool_reset(&broker);
+        broker.pools[tier - policy->tiers].wanted = true;
+        _exit(serve(&broker, NULL, door[1], error) < 0 ? EXIT_REFUSED : 0);
+    }
+    close_fd(&door[1]);
+    if (pid < 0) {
+        close_fd(&door[0]);
+        return fail(error, "cannot start a process for the runs: %m");
+    }
+    return door[0];
+}

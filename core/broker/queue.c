@@ -1,0 +1,196 @@
+/* Clients, from their connecting until a worker has them. A client that is done has fd -1. */
+#include "broker/state.h"
+
+#include "broker/worker.h"
+
+#include <sys/socket.h>
+
+/* Connections that have not yet said what they want: how many, and for how long. */
+#define SILENT_MAX 256
+#define SILENT_SECONDS 5
+
+static void turn_away(struct client *client, const char *reason)
+{
+    struct error error;
+
+    error_set(&error, "%s", reason);
+    refuse_client(client->fd, &error);
+    close_fd(&client->fd);
+}
+
+static bool is_among(const struct client *client, bool routed)
+{
+    return client->fd >= 0 && client->arrival.routed == routed;
+}
+
+/* Past `limit`, drops the newest client of the caller who has the most, so a flood hurts only
+ * itself. */
+static void shed(struct broker *broker, bool routed, size_t limit)
+{
+    for (;;) {
+        struct client *victim = NULL;
+        size_t total = 0, most = 0;
+
+        for (struct client *client = broker->clients; client; client = client->next)
+            total += is_among(client, routed);
+        if (broker->is_private || total <= limit)
+            return;
+        for (struct client *client = broker->clients; client; client = client->next) {
+            size_t so_far = 0;
+
+            for (struct client *older = broker->clients;
+                 is_among(client, routed) && older != client->next; older = older->next)
+                so_far += is_among(older, routed) && older->uid == client->uid;
+            if (so_far > 0 && so_far >= most) {
+                most = so_far;
+                victim = client;
+            }
+        }
+        turn_away(victim, "the broker is busy and its queue is full; try again shortly, or ask the "
+                          "admin to raise `max_runs` or `queue`");
+    }
+}
+
+void queue_accept(struct broker *broker, int fd)
+{
+    struct client **end = &broker->clients;
+    struct ucred peer;
+
+    if (set_nonblocking(fd) < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0) {
+        close(fd);
+        return;
+    }
+    while (*end)
+        end = &(*end)->next;
+    *end = must(malloc(sizeof **end));
+    **end = (struct client){.fd = fd, .uid = peer.uid, .deadline = now() + SILENT_SECONDS * SECOND};
+    queue_hear(*end);
+    shed(broker, false, SILENT_MAX);
+}
+
+/* Whatever follows the route in these few bytes goes to the worker with it. */
+void queue_hear(struct client *client)
+{
+    struct error error;
+    ssize_t got = client->arrival.routed
+                      ? 0
+                      : buffer_read(&client->route, client->fd, ROUTE_MAX - client->route.size);
+
+    if (got > 0) {
+        buffer_add(&client->arrival.in, client->route.data + client->route.size - got, (size_t)got);
+        if (arrival_take(&client->arrival, &error) < 0)
+            turn_away(client, error.text);
+        else if (client->arrival.routed)
+            client->deadline = NEVER;
+    } else if (got == 0 || errno != EAGAIN) {
+        close_fd(&client->fd);
+    }
+}
+
+struct load {
+    int all, of_caller, of_tier;
+};
+
+static struct load load_for(const struct broker *broker, uid_t uid, const char *tier)
+{
+    struct load load = {0};
+
+    for (const struct worker *worker = broker->workers; worker; worker = worker->next) {
+        if (worker->state == BUSY) {
+            load.all++;
+            load.of_caller += worker->uid == uid;
+            load.of_tier += equal(worker->tier, tier);
+        }
+    }
+    return load;
+}
+
+static bool has_room(const struct broker *broker, const struct tier *tier, struct load load)
+{
+    if (tier->max_runs && load.of_tier >= tier->max_runs)
+        return false;
+    return broker->is_private || (load.all < broker->policy->broker.max_runs &&
+                                  load.of_caller < broker->policy->broker.max_runs_per_caller);
+}
+
+static void hand_over(struct broker *broker, struct client *client, const struct tier *tier)
+{
+    struct worker *worker = pool_take(broker, tier, &client->arrival.request);
+    struct error error;
+
+    if (worker &&
+        send_descriptor(worker->link, client->fd, client->route.data, client->route.size) < 0) {
+        worker_retire(worker);
+        worker = NULL;
+    }
+    if (!worker)
+        worker = worker_start(broker, tier, client, &error);
+    if (!worker) {
+        turn_away(client, error.text);
+        return;
+    }
+    worker->state = BUSY;
+    worker->uid = client->uid;
+    broker->last_change = now();
+    close_fd(&client->fd);
+}
+
+/* Of the clients that there is room for, serves the oldest of the caller with the fewest runs. */
+static bool dispatch_one(struct broker *broker)
+{
+    const struct tier *chosen_tier = NULL;
+    struct client *chosen = NULL;
+    int fewest = RUNS_MAX + 1;
+    struct error error;
+
+    for (struct client *client = broker->clients; client && fewest > 0; client = client->next) {
+        if (!is_among(client, true))
+            continue;
+
+        /* Looked up each time, since the policy may have been reloaded. */
+        const struct tier *tier = policy_tier(broker->policy, client->arrival.tier, &error);
+        if (!tier) {
+            turn_away(client, error.text);
+            continue;
+        }
+
+        struct load load = load_for(broker, client->uid, tier->name);
+        if (has_room(broker, tier, load) && load.of_caller < fewest) {
+            fewest = load.of_caller;
+            chosen = client;
+            chosen_tier = tier;
+        }
+    }
+    if (chosen)
+        hand_over(broker, chosen, chosen_tier);
+    return chosen != NULL;
+}
+
+void queue_dispatch(struct broker *broker)
+{
+    while (dispatch_one(broker))
+        continue;
+    shed(broker, true, (size_t)broker->policy->broker.queue);
+    for (struct client **link = &broker->clients, *client; (client = *link);) {
+        if (client->fd >= 0 && now() >= client->deadline)
+            turn_away(client, "the request did not arrive in time");
+        if (client->fd >= 0) {
+            link = &client->next;
+        } else {
+            *link = client->next;
+            buffer_free(&client->route);
+            arrival_free(&client->arrival);
+            free(client);
+        }
+    }
+}
+
+int64_t queue_next_deadline(const struct broker *broker)
+{
+    int64_t next = NEVER;
+
+    for (const struct client *client = broker->clients; client; client = client->next)
+        next = MIN(next, client->deadline);
+    return next;
+}

@@ -1,0 +1,124 @@
+#include "run/result.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+const char *const status_names[] = {"error",   "denied",    "exited",      "signaled",
+                                    "timeout", "cpu_limit", "memory_limit"};
+
+#define COPY(array, text) snprintf(array, sizeof(array), "%s", text)
+
+void result_fail(struct result *result, const struct error *error)
+{
+    result->status = STATUS_ERROR;
+    result->exit_code = EXIT_REFUSED;
+    result->signal = 0;
+    COPY(result->message, error->text);
+    make_printable(result->message);
+}
+
+void result_deny(struct result *result, const char *by, const struct error *error)
+{
+    result_fail(result, error);
+    result->status = STATUS_DENIED;
+    COPY(result->denied_by, by);
+}
+
+/* For each limit: what to say if it ended the program, and if the program went on. */
+static const char *const explanations[LIMITS][2] = {
+    {"the program was killed at the `wall` limit of %s, so it needs to finish sooner"},
+    {"the program was killed at the `cpu_time` limit of %s, so it needs to do less work"},
+    {"the program was killed at the `memory` limit of %s, so it needs to hold less at once"},
+    {"the program was killed for passing the `processes` limit of %s",
+     "the program reached the `processes` limit of %s, so it could start no more"},
+    {"the program was killed for passing the `disk` limit of %s",
+     "the program filled the `disk` limit of %s, so it could write no more"},
+    {NULL, "output past the `output` limit of %s was cut from the middle"},
+};
+
+static void explain(struct result *result, const struct ending *ending,
+                    const struct sbx_limits *limits)
+{
+    cleanup_buffer struct buffer message = {0};
+
+    if (result->status == STATUS_SIGNALED && !ending->killed_by)
+        buffer_printf(&message, "; the program was ended by signal %d (%s)", result->signal,
+                      strsignal(result->signal));
+    for (int limit = 0; limit < LIMITS; limit++) {
+        const char *explanation = explanations[limit][!(ending->killed_by >> limit & 1)];
+
+        if (ending->limits_hit >> limit & 1 && explanation) {
+            buffer_printf(&message, "; ");
+            buffer_printf(&message, explanation, limit_format(limits, limit).text);
+        }
+    }
+    if (ending->files_left_behind)
+        buffer_printf(&message,
+                      "; files that were too large for `disk` or too deeply nested were "
+                      "not returned (%" PRIu64 ")",
+                      ending->files_left_behind);
+    COPY(result->message, message.size ? message.data + 2 : "");
+}
+
+void result_judge(struct result *result, const struct ending *ending,
+                  const struct sbx_limits *limits)
+{
+    int status = ending->killed_by ? SIGKILL : (int)ending->wait_status;
+
+    result->signal = WIFEXITED(status) ? 0 : WTERMSIG(status);
+    result->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + result->signal;
+    result->status = ending->killed_by == SBX_WALL       ? STATUS_TIMEOUT
+                     : ending->killed_by == SBX_CPU_TIME ? STATUS_CPU_LIMIT
+                     : ending->killed_by == SBX_MEMORY   ? STATUS_MEMORY_LIMIT
+                     : result->signal                    ? STATUS_SIGNALED
+                                                         : STATUS_EXITED;
+    result->files_left_behind = ending->files_left_behind > 0;
+    result->limits_hit = ending->limits_hit | (result->files_left_behind ? SBX_DISK : 0);
+    result->cpu_microseconds = ending->cpu_microseconds;
+    result->peak_memory_bytes = ending->peak_memory_bytes;
+    explain(result, ending, limits);
+}
+
+void send_result(struct buffer *out, const struct result *result)
+{
+    size_t start = frame_begin(out, FRAME_RESULT);
+
+    put_number(out, result->status);
+    put_number(out, (uint64_t)result->exit_code);
+    put_number(out, (uint64_t)result->signal);
+    put_number(out, result->limits_hit);
+    put_number(out, result->files_left_behind);
+    put_number(out, result->warm);
+    put_number(out, (uint64_t)result->microseconds);
+    put_number(out, (uint64_t)result->cpu_microseconds);
+    put_number(out, (uint64_t)result->peak_memory_bytes);
+    put_text(out, result->message);
+    put_text(out, result->denied_by);
+    put_text(out, result->tier);
+    put_text(out, result->backend);
+    frame_end(out, start);
+}
+
+bool take_result(struct frame *frame, struct result *result)
+{
+    uint64_t status = take_number(frame);
+
+    result->status = status < STATUSES ? (enum status)status : STATUS_ERROR;
+    result->exit_code = (uint8_t)take_number(frame);
+    result->signal = (uint8_t)take_number(frame);
+    result->limits_hit = take_number(frame);
+    result->files_left_behind = take_number(frame);
+    result->warm = take_number(frame);
+    result->microseconds = (int64_t)take_number(frame);
+    result->cpu_microseconds = (int64_t)take_number(frame);
+    result->peak_memory_bytes = (int64_t)take_number(frame);
+    COPY(result->message, take_text(frame));
+    COPY(result->denied_by, take_text(frame));
+    COPY(result->tier, take_text(frame));
+    COPY(result->backend, take_text(frame));
+    return frame_is_spent(frame) && status < STATUSES;
+}

@@ -1,0 +1,131 @@
+"""Holds a Python interpreter just before it opens its script.
+
+sbx starts `python3 start.pyc MODULE...` with this file on the path as sitecustomize. It imports the
+modules, and waits on descriptor 3 for the command that a cold start would have run. Then it
+compiles that program into start.pyc, and returns. The interpreter itself runs the program and
+exits, so tracebacks, `__main__`, exit codes and shutdown are its own and not imitations.
+
+This is compiled at every warm start, so it imports only what the interpreter has built in.
+"""
+import _frozen_importlib_external as loaders  # type: ignore[import]
+import _io  # type: ignore[import]
+import atexit
+import gc
+import marshal
+import os
+import sys
+
+CONTROL = 3
+FOLDER = os.path.dirname(os.path.abspath(__file__))
+STUB = sys.argv[0]
+MAIN = sys.modules["__main__"]
+
+
+def hide() -> None:
+    """Undoes the path that brought this file in, and runs the sitecustomize that it displaced."""
+    del sys.modules[__name__]
+    os.unlink(__file__)
+    sys.path.remove(FOLDER)
+    sys.path_importer_cache.pop(FOLDER, None)
+    _, had_one, rest = os.environ.pop("PYTHONPATH").partition(":")
+    if had_one:
+        os.environ["PYTHONPATH"] = rest
+    try:
+        __import__(__name__)
+    except ImportError:
+        pass
+
+
+def wait_for_command() -> "list[str]":
+    os.write(CONTROL, b"!")
+    words = b"".join(iter(lambda: os.read(CONTROL, 65536), b""))
+    os.close(CONTROL)
+    return [os.fsdecode(word) for word in words.split(b"\0")[:-1]]
+
+
+def prepare(argv: "list[str]") -> None:
+    """Raises if only a cold start would get this program right."""
+    for name in os.listdir():
+        module = name.partition(".")[0]
+        if module in sys.modules and module not in ALWAYS_LOADED:
+            raise ImportError("a cold start would import this file instead")
+
+    work = os.getcwd()
+    path = os.path.join(work, argv[0])
+    with open(path, "rb", 0) as file:
+        source = file.read()
+    source.decode()
+    code = compile(source, path, "exec", dont_inherit=True)
+    with open(STUB, "wb", 0) as file:
+        file.write(loaders.MAGIC_NUMBER + bytes(12) + marshal.dumps(code))
+
+    def arrive(frame: object, _event: str, _argument: object) -> None:
+        """Runs as the program's first frame is entered, when the interpreter has set its names."""
+        if frame.f_globals is not vars(MAIN):  # type: ignore[attr-defined]
+            return
+        sys.setprofile(None)
+        os.unlink(STUB)
+        os.rmdir(FOLDER)
+        MAIN.__file__ = path
+        MAIN.__loader__ = loaders.SourceFileLoader("__main__", path)
+        if sys.path[0] == FOLDER:
+            sys.path[0] = work
+        sys.path_importer_cache.pop(os.path.join(work, STUB), None)
+        sys.path_importer_cache[path] = None  # type: ignore[assignment]
+
+    sys.argv[:] = argv
+    sys.setprofile(arrive)
+
+
+def spare_preloaded() -> None:
+    """Runs last at exit. Tearing pandas down takes longer than most programs run."""
+    standard = [sys.stdin, sys.stdout, sys.stderr]
+    kinds = set()
+    for thing in gc.get_objects():
+        if not any(thing is stream for stream in standard) if isinstance(thing, _io._IOBase) else 1:
+            kinds.add(type(thing))
+
+    # Something that the program made has work to do as it dies, and a module may be holding it.
+    if any(hasattr(kind, "__del__") for kind in kinds):
+        gc.unfreeze()
+        return
+    for name in PRELOADED:
+        sys.modules.pop(name, None)
+
+
+def main() -> None:
+    hide()
+    atexit.register(spare_preloaded)
+    for name in sys.argv[1:]:
+        __import__(name)
+    compile("", "", "exec")  # the first call builds the compiler's types
+    PRELOADED.update(sys.modules)
+    for name in ("sys", "builtins", "__main__"):
+        del PRELOADED[name]
+
+    # Frozen, this cycle is never collected, so nor are the modules in it.
+    PRELOADED[""] = PRELOADED
+    gc.freeze()
+
+    command = wait_for_command()
+    argv = command[len(getattr(sys, "orig_argv", command)) - len(sys.argv):]
+    try:
+        prepare(argv)
+    except Exception:
+        if os.path.exists(STUB):
+            os.unlink(STUB)
+        os.rmdir(FOLDER)
+        os.execv(sys.executable, command)
+    sys.orig_argv = command
+
+    # The import system expects to find what it has just run.
+    sys.modules.setdefault(__name__, type(sys)(__name__))
+
+
+ALWAYS_LOADED = set(sys.modules)
+PRELOADED: "dict[str, object]" = {}
+try:
+    main()
+except BaseException as failure:
+    os.write(2, repr(failure).encode())
+    os._exit(1)
