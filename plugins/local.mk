@@ -1,3 +1,5 @@
 # One fragment for each plugin.
+include plugins/common/launcher.mk
+include plugins/subprocess/local.mk
 include plugins/common/http.mk
 include plugins/e2b/local.mk

@@ -1,0 +1,17 @@
+/* A cgroup for each box, beneath sbx's own or beneath `parent`. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <sbx/plugin.h>
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+/*
+ * Gives one folder on v2. On v1 gives memory, pids, cpu and cpuacct, with "" for any not needed.
+ * Gives none if `parent` is NULL and sbx may not make cgroups: the guest then holds the limits.
+ */
+int cgroup_make(const char *parent, const struct sbx_box *box, struct strings *folders,
+                struct error *error);
+
+void cgroup_remove(const char *parent, const struct sbx_box *box);

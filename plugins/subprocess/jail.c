@@ -1,0 +1,248 @@
+/*
+ * sbx-jail: makes the namespaces, and becomes the guest inside them. The outer process maps the
+ * user and waits. The inner one is the box's PID 1.
+ *
+ * It runs nothing until it has dropped its capabilities and loaded the filter, so an AppArmor
+ * profile can let it alone make user namespaces.
+ */
+#include "base/io.h"
+#include "common/wall.h"
+#include "guest/guest.h"
+#include "subprocess/root.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/sched.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define NAMESPACES                                                                                 \
+    (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+
+static struct wall wall = {.fd = -1};
+static bool host_proc;
+
+static bool setting_is(const char *path, const char *value)
+{
+    char text[16];
+
+    return read_text_at(AT_FDCWD, path, text, sizeof text) == 0 && equal(text, value);
+}
+
+/* Hosts forbid user namespaces in several ways, and some only once the namespace is used. */
+static int refuse(struct error *error, bool namespaces_refused)
+{
+    const char *fix = "in a container, allow them in its seccomp and AppArmor profiles";
+
+    if (!namespaces_refused)
+        return guest_refuse(error);
+    if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
+        fix = "let AppArmor allow them to sbx alone: see \"AppArmor\" in sbx-subprocess(8)";
+    else if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
+        fix = "set the sysctl kernel.unprivileged_userns_clone=1";
+    else if (errno == ENOSPC)
+        fix = "raise the sysctl user.max_user_namespaces";
+    error_set(error,
+              "this host refuses user namespaces (%s); use the landlock tier (`-t landlock`), "
+              "which needs none, or run the broker as root, or %s",
+              error->text, fix);
+    return guest_refuse(error);
+}
+
+/* Leaves the new namespace on descriptor `slot`. Gives 0 or an errno. */
+static int make_network(int slot)
+{
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    cleanup_close int probe = -1, network = -1;
+
+    if (unshare(CLONE_NEWNET) < 0 || (probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0 ||
+        ioctl(probe, SIOCSIFFLAGS, &loopback) < 0 || (network = ioctl(probe, SIOCGSKNS)) < 0 ||
+        dup3(network, slot, O_CLOEXEC) < 0)
+        return errno;
+    return 0;
+}
+
+/* The network namespace takes as long as all the mounts do, so another process makes it meanwhile.
+ */
+static pid_t start_network(int *slot)
+{
+    *slot = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
+
+    pid_t maker = *slot < 0 ? -1 : (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
+    if (maker == 0)
+        _exit(make_network(*slot));
+    return maker;
+}
+
+static int join_network(pid_t maker, int *slot, struct error *error)
+{
+    int status;
+
+    if (maker > 0 && waitpid(maker, &status, 0) == maker) {
+        errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+        if (status == 0 && setns(*slot, CLONE_NEWNET) == 0) {
+            close_fd(slot);
+            return 0;
+        }
+    }
+    return fail(error, "cannot make the network namespace: %m");
+}
+
+static int allow_all_but_proc(struct error *error)
+{
+    DIR *top = opendir("/");
+    int status = top ? wall_allow(&wall, "/", WALL_LIST, error) : fail(error, "cannot list /: %m");
+
+    for (struct dirent *entry; status == 0 && (entry = readdir(top));) {
+        cleanup_free char *path = format("/%s", entry->d_name);
+
+        if (!equal(path, "/.") && !equal(path, "/..") && !equal(path, "/proc"))
+            status = wall_allow(&wall, path, WALL_READ, error);
+    }
+    if (top)
+        closedir(top);
+    return status;
+}
+
+static int build_wall(struct error *error)
+{
+    int abi = wall_abi();
+
+    if (abi >= 0 && abi < ABI_RENAME)
+        return !host_proc
+                   ? 0
+                   : fail(error, "/proc is partly masked here, so only Landlock (Linux 5.19) "
+                                 "could hide the host's processes; unmask it, or upgrade");
+    if (wall_build(&wall, error) < 0 ||
+        (host_proc ? allow_all_but_proc(error) : wall_allow(&wall, "/", WALL_READ, error)) < 0 ||
+        wall_allow(&wall, "/dev", WALL_DEVICE, error) < 0 ||
+        wall_allow(&wall, "/dev/shm", WALL_WRITE, error) < 0)
+        return -1;
+    return wall_allow(&wall, "/tmp", WALL_WRITE, error);
+}
+
+static int confine(UNUSED const struct sbx_limits *limits, struct error *error)
+{
+    if (host_proc && wall_allow_own_proc(&wall, error) < 0)
+        return -1;
+    return wall.fd < 0 ? 0 : wall_raise(&wall, error);
+}
+
+/* `outer` carries one byte once the user is mapped, and hangs up when the outer process dies. */
+static int inner_main(const struct launch_options *options, struct guest_box *box, uid_t id,
+                      int outer)
+{
+    int network = -1;
+    pid_t maker = options->network ? 0 : start_network(&network);
+    struct error error;
+    char mapped;
+
+    if (read(outer, &mapped, 1) != 1)
+        return EXIT_REFUSED;
+    if (sethostname("sandbox", strlen("sandbox")) < 0) {
+        error_set(&error, "cannot use the namespaces: %m");
+        return refuse(&error, errno == EPERM || errno == EACCES);
+    }
+    if (root_build(options, id, &host_proc, &error) < 0 || build_wall(&error) < 0 ||
+        (maker && join_network(maker, &network, &error) < 0) ||
+        launcher_drop_capabilities(&error) < 0)
+        return guest_refuse(&error);
+
+    /* Changing user clears this signal, so it is set last, and then the outer process is checked.
+     */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || wait_for(outer, POLLIN, now()) == 0)
+        return EXIT_REFUSED;
+    close(outer);
+    box->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return guest_main(box);
+}
+
+/* On v1 this process joins, and the box inherits. On v2 the box is born into *birthplace. */
+static int enter_cgroup(const struct strings *paths, struct cgroup *cgroup, int *birthplace,
+                        struct error *error)
+{
+    char *const *path = paths->items;
+
+    if (paths->count == 1) {
+        *birthplace = open(path[0], O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (*birthplace < 0)
+            return fail(error, "cannot open the cgroup %s: %m", path[0]);
+        return cgroup_open(cgroup, &(struct cgroup_folders){path[0], path[0], path[0]}, error);
+    }
+    if (paths->count != 4)
+        return 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        cleanup_free char *tasks = format("%s/tasks", path[i]);
+
+        /* Moving only the calling thread avoids a lock that stalls for milliseconds. */
+        if (*path[i] && write_text_at(AT_FDCWD, tasks, "0") < 0)
+            return fail(error, "cannot join the cgroup %s: %m", path[i]);
+    }
+    return cgroup_open(cgroup, &(struct cgroup_folders){path[0], path[1], path[2], path[3]}, error);
+}
+
+static pid_t fork_into_namespaces(int cgroup)
+{
+    struct clone_args arguments = {.flags = NAMESPACES | CLONE_INTO_CGROUP,
+                                   .exit_signal = SIGCHLD,
+                                   .cgroup = (uint64_t)cgroup};
+
+    if (cgroup < 0)
+        return (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+static int map_user(pid_t inner, uid_t id)
+{
+    cleanup_free char *path = format("/proc/%d", inner);
+    cleanup_close int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bool root = geteuid() == 0;
+
+    if (process < 0 || write_text_at(process, "setgroups", "deny") < 0 ||
+        write_text_at(process, "uid_map", "%u %u 1", id, root ? NOBODY : geteuid()) < 0)
+        return -1;
+    return write_text_at(process, "gid_map", "%u %u 1", id, root ? NOBODY : getegid());
+}
+
+int main(int argc, char **argv)
+{
+    struct launch_options options = {0};
+    struct guest_box box = {.scratch = "/tmp", .cgroup = NO_CGROUP, .confine = confine};
+    struct error error;
+    int birthplace = -1, link[2], status;
+
+    if (launcher_parse(argc, argv, &options, &error) < 0 ||
+        enter_cgroup(&options.cgroups, &box.cgroup, &birthplace, &error) < 0)
+        return guest_refuse(&error);
+    if ((geteuid() == 0 && setgroups(0, NULL) < 0) || pipe2(link, O_CLOEXEC) < 0) {
+        error_set(&error, "cannot prepare to leave the caller's identity: %m");
+        return guest_refuse(&error);
+    }
+
+    /* With the machine's own /etc, the program needs an id that is listed there. */
+    uid_t id = options.whole_root ? NOBODY : SANDBOX_ID;
+    pid_t inner = fork_into_namespaces(birthplace);
+    close_fd(&birthplace);
+    if (inner == 0) {
+        close(link[1]);
+        _exit(inner_main(&options, &box, id, link[0]));
+    }
+    if (inner < 0 || map_user(inner, id) < 0 || write_all(link[1], "", 1) < 0) {
+        error_set(&error, "cannot %s: %m",
+                  inner < 0 ? "make the namespaces" : "map the box's user");
+        return refuse(&error,
+                      errno == EPERM || errno == EACCES || errno == ENOSPC || errno == EINVAL);
+    }
+    if (waitpid(inner, &status, 0) < 0)
+        return EXIT_REFUSED;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}

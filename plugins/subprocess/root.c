@@ -1,0 +1,269 @@
+#include "subprocess/root.h"
+
+#include "base/io.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/mount.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#define RECURSIVE 0x8000 /* AT_RECURSIVE */
+#define DETACH 2         /* MNT_DETACH; libc's header for it clashes with the kernel's */
+
+/*
+ * Until pivot_root, the new root is the current folder: "/usr" is the host's, and the same path
+ * without its slash is the box's.
+ */
+#define INSIDE(path) ((path) + 1)
+
+static int mount_at(const char *source, const char *target, const char *type, unsigned long flags,
+                    const char *data, struct error *error)
+{
+    if (syscall(SYS_mount, source, target, type, flags, data) < 0)
+        return fail(error, "cannot mount %s on /%s: %m", source, target);
+    return 0;
+}
+
+static int set_attributes(int fd, const char *path, unsigned flags, struct mount_attr attributes)
+{
+    return (int)syscall(SYS_mount_setattr, fd, path, flags, &attributes, sizeof attributes);
+}
+
+static int attach(int tree, const char *target)
+{
+    return (int)syscall(SYS_move_mount, tree, "", AT_FDCWD, target,
+                        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS);
+}
+
+/* Makes something to mount on, and the folders above it. */
+static int make_place(const char *path, bool folder)
+{
+    if ((folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0)) == 0 || errno == EEXIST)
+        return 0;
+
+    const char *slash = strrchr(path, '/');
+    if (errno != ENOENT || !slash || slash == path)
+        return -1;
+    cleanup_free char *parent = must(strndup(path, (size_t)(slash - path)));
+    if (make_place(parent, true) < 0)
+        return -1;
+    return folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0);
+}
+
+/* Shows a host path at the same place, if the host has it. */
+static int show(void *error, const char *path)
+{
+    struct stat file;
+
+    if (stat(path, &file) < 0)
+        return errno == ENOENT || errno == EACCES ? 0 : fail(error, "cannot show %s: %m", path);
+    if (make_place(INSIDE(path), S_ISDIR(file.st_mode)) < 0)
+        return fail(error, "cannot make a place for %s: %m", path);
+    return mount_at(path, INSIDE(path), NULL, MS_BIND | MS_REC, NULL, error);
+}
+
+/* The same, but a link stays a link: on most systems /bin is one, and on some it is not. */
+static int show_top(const char *path, struct error *error)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target - 1);
+
+    if (length < 0)
+        return show(error, path);
+    target[length] = '\0';
+    return symlink(target, INSIDE(path)) < 0 ? fail(error, "cannot link %s: %m", path) : 0;
+}
+
+static int write_settings(bool network, struct error *error)
+{
+    static const char *const files[][2] = {
+        {"etc/passwd", "root:x:0:0::/:/bin/false\nsandbox:x:1000:1000::/tmp:/bin/sh\n"
+                       "nobody:x:65534:65534::/:/bin/false\n"},
+        {"etc/group", "root:x:0:\nsandbox:x:1000:\nnogroup:x:65534:\n"},
+        {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+        {"etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
+    };
+
+    if (mkdir("etc", 0755) < 0 || symlink("../usr/lib/os-release", "etc/os-release") < 0)
+        return fail(error, "cannot make /etc: %m");
+    for (size_t i = 0; i < COUNT(files); i++) {
+        cleanup_close int fd = open(files[i][0], O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+
+        if (fd < 0 || write_all(fd, files[i][1], strlen(files[i][1])) < 0)
+            return fail(error, "cannot write /%s: %m", files[i][0]);
+    }
+    return each_system_setting(network, show, error);
+}
+
+static int show_system(bool network, struct error *error)
+{
+    struct stat folder;
+
+    for (const char *const *path = system_folders; *path; path++)
+        if (show_top(*path, error) < 0)
+            return -1;
+    if (make_place("var/empty", true) < 0)
+        return fail(error, "cannot make /var/empty: %m");
+    for (const char *const *path = private_folders; *path; path++) {
+        if (lstat(INSIDE(*path), &folder) < 0) {
+            if (errno == ENOENT)
+                continue;
+            return fail(error, "cannot hide %s: %m", *path);
+        }
+        if (S_ISDIR(folder.st_mode) &&
+            mount_at("var/empty", INSIDE(*path), NULL, MS_BIND, NULL, error) < 0)
+            return -1;
+    }
+    return write_settings(network, error);
+}
+
+static int show_whole_root(struct error *error)
+{
+    DIR *top = opendir("/");
+    int status = top ? 0 : fail(error, "cannot list /: %m");
+
+    for (struct dirent *entry; status == 0 && (entry = readdir(top));) {
+        cleanup_free char *path = format("/%s", entry->d_name), *word = format("%s ", path);
+
+        /* /run is left out for its sockets. The box has its own of the others. */
+        if (!strstr("/. /.. /dev /proc /run /sys /tmp ", word))
+            status = show_top(path, error);
+    }
+    if (top)
+        closedir(top);
+    return status;
+}
+
+static int make_dev(const struct launch_options *options, struct error *error)
+{
+    static const char *const links[][2] = {
+        {"dev/fd", "/proc/self/fd"},       {"dev/stdin", "/proc/self/fd/0"},
+        {"dev/stdout", "/proc/self/fd/1"}, {"dev/stderr", "/proc/self/fd/2"},
+        {"dev/ptmx", "pts/ptmx"},
+    };
+    cleanup_free char *size =
+        format("size=%" PRIu64 ",nr_inodes=%" PRIu64, 2 * options->memory_bytes, options->files);
+
+    if (make_place("dev/shm", true) < 0 || make_place("dev/pts", true) < 0)
+        return fail(error, "cannot make /dev: %m");
+    for (size_t i = 0; i < COUNT(links); i++)
+        if (symlink(links[i][1], links[i][0]) < 0)
+            return fail(error, "cannot link /%s: %m", links[i][0]);
+    for (const char *const *device = system_devices; *device; device++)
+        if (show(error, *device) < 0)
+            return -1;
+
+    /* The program has a session of its own, so /dev/tty can only be a terminal that it made. */
+    if (show(error, "/dev/tty") < 0 ||
+        mount_at("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,max=32",
+                 error) < 0)
+        return -1;
+
+    /* What is kept here counts as memory, and reaches that limit first. */
+    return mount_at("tmpfs", "dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, size, error);
+}
+
+static int make_proc(bool *host_proc, struct error *error)
+{
+    if (mkdir("proc", 0755) < 0)
+        return fail(error, "cannot make /proc: %m");
+
+    /* Where parts of /proc are masked, the kernel will not mount one that would uncover them. */
+    if (mount_at("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL, error) < 0) {
+        *host_proc = true;
+        return errno == EPERM ? show(error, "/proc") : -1;
+    }
+
+    /* It would list the caller's keys. */
+    if (mount_at("/dev/null", "proc/keys", NULL, MS_BIND, NULL, error) < 0 && errno != ENOENT)
+        return -1;
+    return 0;
+}
+
+static int make_tmp(const struct launch_options *options, struct error *error)
+{
+    cleanup_free char *size =
+        format("size=%" PRIu64 ",nr_inodes=%" PRIu64, options->disk_bytes, options->files);
+
+    if (mkdir("tmp", 0755) < 0)
+        return fail(error, "cannot make /tmp: %m");
+    return mount_at("tmpfs", "tmp", "tmpfs", MS_NOSUID | MS_NODEV, size, error);
+}
+
+/* Mounts a tmpfs over the old root. Absolute paths still lead beneath it, to the host's files. */
+static int enter_new_root(struct error *error)
+{
+    cleanup_close int setup = (int)syscall(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC), root = -1;
+
+    if (setup < 0 || syscall(SYS_fsconfig, setup, FSCONFIG_SET_STRING, "mode", "755", 0) < 0 ||
+        syscall(SYS_fsconfig, setup, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
+        (root = (int)syscall(SYS_fsmount, setup, FSMOUNT_CLOEXEC, MOUNT_ATTR_NODEV)) < 0 ||
+        attach(root, "/") < 0 || fchdir(root) < 0)
+        return fail(error, "cannot make the box's root: %m");
+    return 0;
+}
+
+/* Taken while still the caller, who may be able to reach a path that the program's user cannot. */
+static int take_read_only(const struct strings *paths, int *trees, struct error *error)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        trees[i] = (int)syscall(SYS_open_tree, AT_FDCWD, paths->items[i],
+                                OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | RECURSIVE);
+        if (trees[i] < 0 || set_attributes(trees[i], "", AT_EMPTY_PATH | RECURSIVE,
+                                           (struct mount_attr){.attr_set = MOUNT_ATTR_NODEV}) < 0)
+            return fail(error, "cannot show the `read_only` path %s: %m", paths->items[i]);
+    }
+    return 0;
+}
+
+/* Placed after the move, so that links on the way resolve inside the box. */
+static int place_read_only(const struct strings *paths, int *trees, struct error *error)
+{
+    struct stat tree;
+
+    for (size_t i = 0; i < paths->count; i++) {
+        if (fstat(trees[i], &tree) < 0 || make_place(paths->items[i], S_ISDIR(tree.st_mode)) < 0 ||
+            attach(trees[i], paths->items[i]) < 0)
+            return fail(error, "cannot show the `read_only` path %s: %m", paths->items[i]);
+        close_fd(&trees[i]);
+    }
+    return 0;
+}
+
+/* Everything is read-only unless it is named here, and takes no mounts that the host makes later.
+ */
+static int seal(struct error *error)
+{
+    static const char *const writable[] = {"/tmp", "/dev/shm", "/proc"};
+    const struct mount_attr lock = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID,
+                                    .propagation = MS_PRIVATE};
+
+    if (set_attributes(AT_FDCWD, "/", RECURSIVE, lock) < 0)
+        return fail(error, "cannot make the box's root read-only: %m");
+    for (size_t i = 0; i < COUNT(writable); i++)
+        if (set_attributes(AT_FDCWD, writable[i], 0,
+                           (struct mount_attr){.attr_clr = MOUNT_ATTR_RDONLY}) < 0)
+            return fail(error, "cannot make %s writable: %m", writable[i]);
+    return 0;
+}
+
+int root_build(const struct launch_options *options, uid_t id, bool *host_proc, struct error *error)
+{
+    cleanup_free int *trees = must(calloc(options->read_only.count + 1, sizeof *trees));
+
+    umask(022);
+    if (take_read_only(&options->read_only, trees, error) < 0 || launcher_become(id, error) < 0 ||
+        enter_new_root(error) < 0 ||
+        (options->whole_root ? show_whole_root(error) : show_system(options->network, error)) < 0 ||
+        make_dev(options, error) < 0 || make_proc(host_proc, error) < 0 ||
+        make_tmp(options, error) < 0)
+        return -1;
+    if (syscall(SYS_pivot_root, ".", ".") < 0 || syscall(SYS_umount2, ".", DETACH) < 0 ||
+        chdir("/") < 0)
+        return fail(error, "cannot leave the host's root: %m");
+    return place_read_only(&options->read_only, trees, error) < 0 ? -1 : seal(error);
+}
