@@ -7,8 +7,9 @@
 #define CONNECT_TIMEOUT_MS 10000L
 #define MOST_HEADERS 256
 
-/* libcurl cannot wait for a hang-up alone, so one is looked for this often. */
-#define STEP (50 * MILLISECOND)
+/* How often silence is measured, and a hang-up looked for: libcurl cannot wait for one alone. */
+#define SILENCE_STEP SECOND
+#define HANGUP_STEP (50 * MILLISECOND)
 
 static void detach(struct http_call *call)
 {
@@ -209,11 +210,13 @@ short http_step(struct http_client *client, int fd, short events, int64_t deadli
 {
     struct curl_waitfd readable = {.fd = fd, .events = CURL_WAIT_POLLIN};
     struct pollfd entry = {.fd = fd, .events = events};
+    bool reading = fd >= 0 && (events & POLLIN);
+    int64_t step = fd >= 0 && !reading ? HANGUP_STEP : SILENCE_STEP;
     const CURLMsg *message;
     int count;
 
-    curl_multi_poll(client->multi, &readable, fd >= 0 && (events & POLLIN),
-                    poll_timeout(MIN(deadline, now() + STEP)), NULL);
+    curl_multi_poll(client->multi, &readable, reading, poll_timeout(MIN(deadline, now() + step)),
+                    NULL);
     curl_multi_perform(client->multi, &count);
     while ((message = curl_multi_info_read(client->multi, &count))) {
         char *call = NULL;
