@@ -30,7 +30,7 @@ static int report(struct sbx_instance *self, struct error *error)
     blot_out(error->text, state->settings.key);
     blot_out(error->text, state->sandbox.token);
     make_printable(error->text);
-    return (self->host->fail)(self, "%s", error->text);
+    return self->host->error(self, "%s", error->text);
 }
 
 /* Allows for this many exchanges that each take all of `patience`, and for finding out why. */
@@ -94,7 +94,7 @@ static int e2b_check(struct sbx_instance *self)
     struct error error;
 
     if (settings_read(self, &settings, &error) < 0)
-        return (self->host->fail)(self, "%s", error.text);
+        return self->host->error(self, "%s", error.text);
     return 0;
 }
 

@@ -14,6 +14,8 @@ from .control import Control
 from .envd import Envd
 from .wire import Refusal, Server, Violation
 
+CLIENTS = Path(__file__).resolve().parents[2] / "clients/e2b"
+
 
 @dataclass
 class Template:
@@ -94,6 +96,12 @@ class StandIn(contextlib.ExitStack):
         api_url, sandbox_url = gateway.stdout.readline().split()
         return {**self.options(), "api_url": api_url, "sandbox_url": sandbox_url,
                 "ca_file": str(certificate)}
+
+    def run_sdk(self, script):
+        """Runs one of the official SDK's scripts against this service. Gives what it prints."""
+        return subprocess.run(["node", CLIENTS / script, self.api_url, self.sandbox_url,
+                               self.key_file], stdout=subprocess.PIPE, text=True, check=True,
+                              timeout=120).stdout
 
     def answer(self, plane, request):
         request.route, action = self.resolve(plane, request)
