@@ -3,3 +3,6 @@ include plugins/common/launcher.mk
 include plugins/subprocess/local.mk
 include plugins/common/http.mk
 include plugins/e2b/local.mk
+include plugins/common/engine/local.mk
+include plugins/docker/local.mk
+include plugins/podman/local.mk
