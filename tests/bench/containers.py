@@ -1,0 +1,35 @@
+#!/usr/bin/python3
+"""A cold print(1) on the docker and podman tiers, beside each engine's own hardened `run`."""
+import measure
+
+import harness
+from hosts import engines
+
+ROUNDS = 40
+
+# sbx removes its container after it has answered. That must not be charged to the next command.
+PAUSE = 0.2
+
+HARDENED = """run --rm -i --network none --read-only --tmpfs /tmp:rw,size=16m --cap-drop ALL
+    --security-opt no-new-privileges --user 65534:65534 --memory 256m --memory-swap 256m --cpus 1
+    --pids-limit 64 -w /tmp""".split()
+
+
+def compare(kind, target):
+    with harness.open_folder() as folder, kind(folder / "engine").as_backend() as backend:
+        engine = backend.engine
+        sbx = harness.Sbx(harness.BUILD / "sbx", folder, backend).configure(limits={"cpus": 1})
+        program = folder / "one.py"
+        program.write_text("print(1)\n")
+        own = [*engine.client(), *HARDENED, "--cgroup-parent", engine.cgroup, engines.IMAGE,
+               "python3", "-I", "-"]
+        peer = f"{engine.name} run"
+        times = measure.alternate({peer: measure.command(own, stdin=program),
+                                   "sbx run": measure.command(sbx.argv("run", program))},
+                                  ROUNDS, PAUSE)
+        measure.report(f"print(1) on {engine.name}, cold (target: {target} x)", times, peer)
+
+
+if __name__ == "__main__":
+    compare(engines.Docker, 0.5)
+    compare(engines.Podman, 0.65)
