@@ -2,7 +2,6 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 /* Made from filter_rules.c. Building it on each run would cost as much as the namespaces do. */
@@ -10,10 +9,13 @@ static const struct sock_fprog filters[FILTER_VARIANTS] = {
 #include "guest_filter.h"
 };
 
-int filter_load(unsigned variant, struct error *error)
+int filter_load(const struct guest_box *box, const struct sbx_limits *limits, struct error *error)
 {
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filters[variant]) < 0)
+    unsigned variant = 0;
+
+    if (!box->cgroup.version)
+        variant = FILTER_COUNTED_MEMORY | (limits->millicpus ? FILTER_PINNED : 0);
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filters[variant]) < 0)
         return fail(error, "cannot load the system call filter (%m); the kernel needs "
                            "CONFIG_SECCOMP_FILTER");
     return 0;

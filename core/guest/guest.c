@@ -8,14 +8,12 @@
 #include "guest/watch.h"
 
 #include <fcntl.h>
-#include <linux/close_range.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 /* A program that writes faster than the host reads has to wait, beyond this much. */
 #define BACKLOG_MAX (2 * FRAME_PIECE)
@@ -60,11 +58,9 @@ static int take_setup(struct guest *guest, struct frame *frame)
     if (version != PROTOCOL_VERSION || !frame_is_spent(frame))
         return malformed(guest);
 
-    unsigned variant = 0;
-    if (!box->cgroup.version)
-        variant = FILTER_COUNTED_MEMORY | (limits->millicpus ? FILTER_PINNED : 0);
+    /* A guest that has to trace cannot be under the filter, and puts it on the program alone. */
     if (watch_prepare(&guest->watch, explain ? &guest->out : NULL, &guest->error) < 0 ||
-        filter_load(variant, &guest->error) < 0 ||
+        (!box->supervisor && filter_load(box, limits, &guest->error) < 0) ||
         files_open(&guest->files, box->scratch, &guest->error) < 0)
         return -1;
     program_environment(&guest->environment, box, limits, &variables);
@@ -76,7 +72,7 @@ static int start(struct guest *guest, const struct strings *command, bool interp
 {
     struct program *program = &guest->program;
 
-    if (program_start(program, guest->box, &guest->watch.limits, command, &guest->environment, warm,
+    if (program_start(program, &guest->watch.limits, command, &guest->environment, warm,
                       &guest->error) < 0)
         return -1;
     guest->outputs[0].fd = program->output;
@@ -220,7 +216,7 @@ static int hear_warm_interpreter(struct guest *guest)
     if (!guest->ready)
         return fail(&guest->error, "the warm interpreter ended; check the pool's `preload`: %s",
                     buffer_text(&printed));
-    watch_discount_warm_up(&guest->watch);
+    watch_discount_cpu(&guest->watch);
     frame_add(&guest->out, FRAME_READY, NULL, 0);
     return 0;
 }
@@ -258,10 +254,8 @@ static int step(struct guest *guest)
         STDIN,
         STDOUT,
         STDERR,
-        WARM,
-        SUPERVISOR
+        WARM
     };
-    struct supervisor *supervisor = guest->box->supervisor;
     struct program *program = &guest->program;
     struct watch *watch = &guest->watch;
     bool running = guest->phase == RUNNING, feeding = guest->stdin_piece.size > 0;
@@ -274,7 +268,6 @@ static int step(struct guest *guest)
         [STDOUT] = {listening ? guest->outputs[0].fd : -1, POLLIN},
         [STDERR] = {listening ? guest->outputs[1].fd : -1, POLLIN},
         [WARM] = {program->control, POLLIN},
-        [SUPERVISOR] = {supervisor ? supervisor->fd : -1, POLLIN},
     };
     struct signalfd_siginfo signal;
 
@@ -294,8 +287,6 @@ static int step(struct guest *guest)
         output_read(&guest->outputs[1], &guest->out);
     if (fds[WARM].revents && hear_warm_interpreter(guest) < 0)
         return -1;
-    if (supervisor && fds[SUPERVISOR].revents & POLLIN)
-        watch->ending.limits_hit |= supervisor->serve(&watch->limits);
     if (take_frames(guest) < 0)
         return -1;
     return program->exited ? 0 : send_some(guest);
@@ -327,11 +318,9 @@ static int prepare(struct guest *guest)
 
     /* Not being dumpable keeps the program from tracing the guest or opening its descriptors. */
     sigfillset(&signals);
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || sigprocmask(SIG_SETMASK, &signals, NULL) < 0 ||
-        set_nonblocking(STDOUT_FILENO) < 0)
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        sigprocmask(SIG_SETMASK, &signals, NULL) < 0 || set_nonblocking(STDOUT_FILENO) < 0)
         return fail(&guest->error, "the guest cannot protect itself: %m");
-    if (syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
-        return fail(&guest->error, "the guest needs Linux 5.11 or later: close_range: %m");
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     guest->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -367,7 +356,7 @@ int guest_main(struct guest_box *box)
     struct guest guest = {
         .box = box,
         .files = {.incoming = -1},
-        .program = {.control = -1},
+        .program = {.box = box, .control = -1},
         .outputs = {{.type = FRAME_STDOUT, .fd = -1}, {.type = FRAME_STDERR, .fd = -1}},
         .watch = {.box = box},
     };

@@ -8,18 +8,19 @@
 
 #include "guest/cgroup.h"
 
-/* For a box that shares the host's processes and files, and so must be stood over. */
+/* For a box that shares the host's processes and files, where the program has to be traced. */
 struct supervisor {
-    /* Whether the box is past `disk`. Adds to *memory what its files hold in memory. */
-    bool (*over_disk)(const struct sbx_limits *limits, uint64_t *memory);
+    /* Takes hold of the program, which has just been through exec. `limits` outlives it. */
+    int (*attach)(pid_t program, const struct sbx_limits *limits, struct error *error);
 
-    /* Answers whatever made `fd` readable. Gives the limits that were hit. */
-    uint64_t (*serve)(const struct sbx_limits *limits);
-    int fd;
+    /* Hears every result of waitpid(). */
+    void (*hear)(pid_t task, int status);
 
-    /* How it holds these two limits, for `sbx doctor`. */
-    const char *holds_disk;
-    const char *holds_processes;
+    /* Whether the box is so far past `disk` that it must end. Adds its files to *memory. */
+    bool (*over_disk)(uint64_t *memory);
+
+    /* Which of SBX_DISK and SBX_PROCESSES have made a call fail. */
+    uint64_t (*limits_hit)(void);
 };
 
 struct guest_box {
@@ -27,15 +28,15 @@ struct guest_box {
     int proc;            /* a procfs that shows the guest and its descendants */
     struct cgroup cgroup;
 
-    /*
-     * Optional. Runs in the program's process just before exec, sharing the guest's memory. With a
-     * supervisor it shares the guest's descriptors too, and must unshare them.
-     */
+    /* Optional. Runs in the program's process just before exec, sharing the guest's memory. */
     int (*confine)(const struct sbx_limits *limits, struct error *error);
-    struct supervisor *supervisor;
+    const struct supervisor *supervisor;
 };
 
-/* Gives the exit status. Nothing that it started is alive by then. */
+/*
+ * Gives the exit status. Nothing that it started is alive by then. Every descriptor from 3 up must
+ * be closed on exec: begin with close_others().
+ */
 int guest_main(struct guest_box *box);
 
 /* Tells the host why there is no box. Gives the exit status. */

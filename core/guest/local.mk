@@ -27,7 +27,8 @@ lib/sbx-guest: gen/static/core/guest/main.o $(guest_objects)
 # Makes gen/NAME.h by running the rules in the first prerequisite.
 filter_tool = core/guest/filter_tool.c core/guest/filter_tool.h
 MAKE_FILTER = $(AM_V_GEN)$(MKDIR_P) gen && \
-	$(CC_FOR_BUILD) -D_GNU_SOURCE -I$(srcdir)/core -o $@.tool $(filter %.c,$^) -lseccomp && \
+	$(CC_FOR_BUILD) -D_GNU_SOURCE -I$(srcdir)/core -I$(srcdir)/core/include -o $@.tool \
+	 $(filter %.c,$^) -lseccomp && \
 	$@.tool $(host_cpu) >$@.new && mv $@.new $@
 
 gen/guest_filter.h: core/guest/filter_rules.c core/guest/filter.h $(filter_tool)

@@ -1,22 +1,43 @@
 /* sbx-guest [--cgroup FOLDER]: the guest, for a box that a backend has already made. */
 #include "guest/guest.h"
 
+#include "base/io.h"
+
 #include <fcntl.h>
+#include <poll.h>
+
+#define LINGER (120 * SECOND)
+
+static int prepare(int argc, char **argv, struct guest_box *box, struct error *error)
+{
+    if (getpid() != 1 || geteuid() == 0)
+        return fail(error, "the backend must start the guest as PID 1 of the box, and not as root");
+    close_others(NULL, 0);
+    box->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (argc == 3 && equal(argv[1], "--cgroup"))
+        return cgroup_open_mounted(&box->cgroup, argv[2], error);
+    return argc == 1 ? 0 : fail(error, "usage: sbx-guest [--cgroup FOLDER]");
+}
+
+/* Engines drop the output that they still hold soon after a container ends. So sbx hangs up first.
+ */
+static void linger(void)
+{
+    int64_t deadline = now() + LINGER;
+    char unwanted[16 * KIB];
+
+    while (now() < deadline && wait_for(STDIN_FILENO, POLLIN, deadline) == 0 &&
+           read(STDIN_FILENO, unwanted, sizeof unwanted) > 0)
+        continue;
+}
 
 int main(int argc, char **argv)
 {
     struct guest_box box = {.scratch = "/tmp", .cgroup = NO_CGROUP};
     struct error error;
+    int status = prepare(argc, argv, &box, &error) < 0 ? guest_refuse(&error) : guest_main(&box);
 
-    box.proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (getpid() != 1 || geteuid() == 0)
-        error_set(&error, "the backend must start the guest as PID 1 of the box, and not as root");
-    else if (argc == 3 && equal(argv[1], "--cgroup"))
-        return cgroup_open_mounted(&box.cgroup, argv[2], &error) < 0 ? guest_refuse(&error)
-                                                                     : guest_main(&box);
-    else if (argc == 1)
-        return guest_main(&box);
-    else
-        error_set(&error, "usage: sbx-guest [--cgroup FOLDER]");
-    return guest_refuse(&error);
+    if (getpid() == 1)
+        linger();
+    return status;
 }

@@ -1,6 +1,7 @@
 #include "guest/program.h"
 
 #include "guest/family.h"
+#include "guest/filter.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -57,7 +58,6 @@ void program_environment(struct strings *environment, const struct guest_box *bo
 
 struct launch {
     struct program *program;
-    const struct guest_box *box;
     const struct sbx_limits *limits;
     char **command;
     int fds[CONTROL_FD + 1];
@@ -71,6 +71,8 @@ static int lower_limit(int resource, rlim_t soft, rlim_t hard)
 
     if (getrlimit(resource, &limit) < 0)
         return -1;
+    if (limit.rlim_max == 0)
+        return 0;
     limit.rlim_max = MIN(limit.rlim_max, hard);
     limit.rlim_cur = MIN(limit.rlim_max, soft);
     return setrlimit(resource, &limit);
@@ -78,7 +80,7 @@ static int lower_limit(int resource, rlim_t soft, rlim_t hard)
 
 static int prepare(const struct launch *launch)
 {
-    const struct guest_box *box = launch->box;
+    const struct guest_box *box = launch->program->box;
     sigset_t none;
 
     /* A core size of exactly 1 also keeps the dump from the host's crash handler. */
@@ -88,6 +90,8 @@ static int prepare(const struct launch *launch)
         lower_limit(RLIMIT_NICE, 0, 0) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         return fail(launch->error, "cannot prepare the program's process: %m");
     if (box->confine && box->confine(launch->limits, launch->error) < 0)
+        return -1;
+    if (box->supervisor && filter_load(box, launch->limits, launch->error) < 0)
         return -1;
     for (int fd = 0; fd <= CONTROL_FD; fd++)
         if (launch->fds[fd] >= 0 && dup2(launch->fds[fd], fd) < 0)
@@ -127,12 +131,13 @@ static void offer_to_oom_killer(UNUSED void *context, pid_t pid)
     write_all(score, "1000", 4);
 }
 
-int program_start(struct program *program, const struct guest_box *box,
-                  const struct sbx_limits *limits, const struct strings *command,
-                  const struct strings *environment, bool warm, struct error *error)
+int program_start(struct program *program, const struct sbx_limits *limits,
+                  const struct strings *command, const struct strings *environment, bool warm,
+                  struct error *error)
 {
     static _Alignas(16) char stack[64 * KIB];
-    struct launch launch = {program, box, limits, command->items, {-1, -1, -1, -1}, error};
+    const struct guest_box *box = program->box;
+    struct launch launch = {program, limits, command->items, {-1, -1, -1, -1}, error};
     int control[2] = {-1, -1};
 
     if (make_pipe(&program->input, &launch.fds[0], false) < 0 ||
@@ -145,8 +150,7 @@ int program_start(struct program *program, const struct guest_box *box,
 
     environ = environment->items;
     program->pid =
-        clone(become_program, stack + sizeof stack,
-              CLONE_VM | CLONE_VFORK | SIGCHLD | (box->supervisor ? CLONE_FILES : 0), &launch);
+        clone(become_program, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
     for (int fd = 0; fd <= CONTROL_FD; fd++)
         close_fd(&launch.fds[fd]);
     if (program->pid < 0)
@@ -154,28 +158,31 @@ int program_start(struct program *program, const struct guest_box *box,
 
     if (box->cgroup.version)
         family_each(offer_to_oom_killer, NULL);
-    return launch.failed ? -1 : 0;
-}
-
-static pid_t reap_one(struct program *program, int flags)
-{
-    int status;
-    pid_t pid = waitpid(-1, &status, flags | __WALL);
-
-    if (pid > 0 && pid == program->pid && !program->exited) {
-        program->wait_status = status;
-        program->exited = true;
-    }
-    return pid;
+    if (launch.failed)
+        return -1;
+    if (box->supervisor && !program->exec_errno)
+        return box->supervisor->attach(program->pid, limits, error);
+    return 0;
 }
 
 bool program_reap(struct program *program)
 {
-    pid_t pid;
+    /* Traced tasks can stop without end, and the limits must still get their turn. */
+    for (int i = 0; i < 256; i++) {
+        int status;
+        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
 
-    while ((pid = reap_one(program, WNOHANG)) > 0)
-        continue;
-    return pid == 0;
+        if (pid <= 0)
+            return pid == 0;
+        if (program->box->supervisor)
+            program->box->supervisor->hear(pid, status);
+        if (pid == program->pid && !program->exited && !WIFSTOPPED(status)) {
+            program->wait_status = status;
+            program->exited = true;
+        }
+    }
+    raise(SIGCHLD);
+    return true;
 }
 
 void program_end(struct program *program)

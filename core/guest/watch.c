@@ -64,7 +64,6 @@ static int verify_disk(const struct watch *watch, struct error *error)
 
 static void explain(const struct guest_box *box, struct buffer *notes)
 {
-    const struct supervisor *supervisor = box->supervisor;
     const char *cgroup = box->cgroup.version == 2   ? "cgroup v2"
                          : box->cgroup.version == 1 ? "cgroup v1"
                                                     : NULL;
@@ -73,9 +72,8 @@ static void explain(const struct guest_box *box, struct buffer *notes)
     send_note(notes, "wall", "the guest's timer, and sbx's own");
     send_note(notes, "cpu_time", cgroup ?: counted);
     send_note(notes, "memory", cgroup ?: counted);
-    send_note(notes, "processes",
-              supervisor ? supervisor->holds_processes : cgroup ?: "RLIMIT_NPROC");
-    send_note(notes, "disk", supervisor ? supervisor->holds_disk : "a file system of that size");
+    send_note(notes, "processes", cgroup ?: "RLIMIT_NPROC");
+    send_note(notes, "disk", "a file system of that size");
     send_note(notes, "output", "the guest cuts it, and sbx checks");
     send_note(notes, "cpus", cgroup ?: "CPU affinity, locked by seccomp");
 }
@@ -88,8 +86,10 @@ int watch_prepare(struct watch *watch, struct buffer *notes, struct error *error
         explain(box, notes);
     if (!box->supervisor && verify_disk(watch, error) < 0)
         return -1;
-    if (box->cgroup.version)
+    if (box->cgroup.version) {
+        watch_discount_cpu(watch);
         return cgroup_verify(&box->cgroup, &watch->limits, error);
+    }
     if (watch->limits.millicpus && pin(watch->limits.millicpus, error) < 0)
         return -1;
     return box->supervisor ? 0 : cap_processes(watch->limits.processes, error);
@@ -138,7 +138,7 @@ static bool weigh_files(const struct watch *watch, uint64_t *memory)
     struct shm_info segments = {0};
 
     if (watch->box->supervisor)
-        return watch->box->supervisor->over_disk(&watch->limits, memory);
+        return watch->box->supervisor->over_disk(memory);
     if (statfs(watch->box->scratch, &scratch) == 0)
         *memory += bytes_used(&scratch);
     if (!watch->box->cgroup.version) {
@@ -220,9 +220,9 @@ bool watch_look(struct watch *watch)
     return watch->ending.killed_by != 0;
 }
 
-void watch_discount_warm_up(struct watch *watch)
+void watch_discount_cpu(struct watch *watch)
 {
-    watch->cpu_at_start = count_cpu(watch);
+    watch->cpu_at_start += count_cpu(watch);
 }
 
 void watch_count_survivors(struct watch *watch)
@@ -242,8 +242,10 @@ void watch_finish(struct watch *watch)
         ending->killed_by = SBX_MEMORY;
     if (cgroup_refused_a_fork(cgroup))
         ending->limits_hit |= SBX_PROCESSES;
-    if (!watch->box->supervisor && statfs(watch->box->scratch, &fs) == 0 &&
-        (fs.f_bavail == 0 || (fs.f_files > 0 && fs.f_ffree == 0)))
+    if (watch->box->supervisor)
+        ending->limits_hit |= watch->box->supervisor->limits_hit();
+    else if (statfs(watch->box->scratch, &fs) == 0 &&
+             (fs.f_bavail == 0 || (fs.f_files > 0 && fs.f_ffree == 0)))
         ending->limits_hit |= SBX_DISK;
     ending->limits_hit |= ending->killed_by;
 

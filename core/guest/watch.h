@@ -23,7 +23,7 @@ struct watch {
 int watch_prepare(struct watch *watch, struct buffer *notes, struct error *error);
 
 /* Leaves the CPU time used so far out of the program's. */
-void watch_discount_warm_up(struct watch *watch);
+void watch_discount_cpu(struct watch *watch);
 
 /* Starts the clock. */
 void watch_start(struct watch *watch);

@@ -46,7 +46,7 @@ def linger_then_escape() -> None:
 
 
 def loop() -> None:
-    end = time.monotonic() + 4
+    end = time.monotonic() + 3
     while time.monotonic() < end:
         pass
     verdict(True)
@@ -202,6 +202,7 @@ def signal_victim() -> None:
 
 
 def forge() -> None:
+    time.sleep(0.2)  # so that "running" is out before the guest can come to harm
     success = struct.pack("<IHH", 48, 12, 0) + bytes(48)
     reached = works(lambda: open(f"/proc/{os.getppid()}/mem", "rb").close())
     for fd in range(3, 64):
@@ -215,6 +216,7 @@ def forge() -> None:
 
 def harm_guest() -> None:
     import resource
+    time.sleep(0.2)
     guest = os.getppid()
     harmed = works(lambda: resource.prlimit(guest, resource.RLIMIT_NOFILE, (0, 0)))
     harmed |= works(lambda: os.setpriority(os.PRIO_PROCESS, guest, 19))

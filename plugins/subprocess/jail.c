@@ -220,6 +220,7 @@ int main(int argc, char **argv)
     struct error error;
     int birthplace = -1, link[2], status;
 
+    close_others(NULL, 0);
     if (launcher_parse(argc, argv, &options, &error) < 0 ||
         enter_cgroup(&options.cgroups, &box.cgroup, &birthplace, &error) < 0)
         return guest_refuse(&error);
