@@ -1,6 +1,7 @@
 # One fragment for each plugin.
 include plugins/common/launcher.mk
 include plugins/subprocess/local.mk
+include plugins/landlock/local.mk
 include plugins/common/http.mk
 include plugins/e2b/local.mk
 include plugins/common/engine/local.mk

@@ -31,7 +31,7 @@ class Backend:
     options: dict = dataclasses.field(default_factory=dict)
     leftovers: Callable[[], list] = list
     uid: "int | None" = None  # whom sbx runs as, if not the user who runs the tests
-    lacks: frozenset = frozenset()  # of "loopback", "read_only", "open_network", "proc"
+    lacks: frozenset = frozenset()  # of "loopback", "read_only" and "this_host"
 
 
 def libconfig(value):

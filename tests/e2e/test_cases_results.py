@@ -18,7 +18,7 @@ MARK = "\n[output truncated]\n"
 def test_a_detached_child_neither_delays_nor_survives(box):
     mark = f"1000.{uuid.uuid4().int % 10**12}"
     code = f"import subprocess; subprocess.Popen(['sleep', '{mark}'], start_new_session=True); print(1)"
-    assert box.output(code) == "1\n"
+    assert box("run", input=code.encode()).stdout == b"1\n"
     assert harness.processes_with(mark) == []
 
 
@@ -163,7 +163,7 @@ def test_read_only_paths(box):
     (data / "table").chmod(0o666)
     box.configure(read_only=[data])
     result = box.run(f"print(open('{data}/table').read()); open('{data}/table', 'w')")
-    if "read_only" in box.backend.lacks or box.backend.module == "sbx_e2b.so":
+    if "read_only" in box.backend.lacks:
         assert result["status"] == "error" and "read_only" in result["message"]
     else:
         assert (result["stdout"], result["exit_code"]) == ("rows\n", 1), result
@@ -174,7 +174,8 @@ def test_read_only_paths(box):
 def test_an_interrupted_run_still_has_a_result(box, number):
     mark = f"1000.{uuid.uuid4().int % 10**12}"
     with box.start("run", "--json", "-l", "shell", "-c", f"sleep {mark[:4]}$'{mark[4:]}'") as run:
-        assert harness.eventually(lambda: harness.processes_with(mark))
+        seen = harness.eventually(lambda: harness.processes_with(mark), 8)
+        assert seen or "this_host" in box.backend.lacks
         run.send_signal(number)
         assert json.loads(run.stdout.read())["status"] == "error"
     assert harness.eventually(lambda: not harness.processes_with(mark))

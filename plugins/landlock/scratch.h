@@ -1,0 +1,18 @@
+/* The box's one writable folder, which is an ordinary folder of the host's. */
+#pragma once
+
+#include "base/base.h"
+
+#include <sys/types.h>
+
+/* Makes it for the user `owner`, and gives its real path; or NULL. */
+char *scratch_make(const char *path, uid_t owner, struct error *error);
+
+/* Removes it, whatever the program left there. Call once the program is dead. */
+void scratch_remove(const char *path);
+
+/* chmod() for a descriptor that was opened with O_PATH. */
+int change_mode(int fd, mode_t mode);
+
+/* A path that leads to exactly what this process's `fd` is open on. */
+char *path_to(int fd);

@@ -1,0 +1,107 @@
+#include "landlock/task.h"
+
+#include "guest/family.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+/* Code may use this much below the stack pointer. */
+#define RED_ZONE 128
+
+#if defined(__x86_64__)
+#define NUMBER(r) (r).orig_rax
+#define RESULT(r) (r).rax
+#define STACK(r) (r).rsp
+#define ARGUMENTS(r) &(r).rdi, &(r).rsi, &(r).rdx, &(r).r10, &(r).r8, &(r).r9
+#elif defined(__aarch64__)
+#define NUMBER(r) (r).regs[8]
+#define RESULT(r) (r).regs[0]
+#define STACK(r) (r).sp
+#define ARGUMENTS(r) (r).regs, (r).regs + 1, (r).regs + 2, (r).regs + 3, (r).regs + 4, (r).regs + 5
+#endif
+
+static int exchange_registers(int request, pid_t task, long set, void *data, size_t size)
+{
+    return (int)ptrace(request, task, set, &(struct iovec){data, size});
+}
+
+static void *argument(struct syscall *call, int index)
+{
+    void *const places[] = {ARGUMENTS(call->registers)};
+
+    return places[index];
+}
+
+static int store(struct syscall *call)
+{
+    return exchange_registers(PTRACE_SETREGSET, call->task, NT_PRSTATUS, &call->registers,
+                              sizeof call->registers);
+}
+
+int syscall_fetch(struct syscall *call, pid_t task)
+{
+    call->task = task;
+    if (exchange_registers(PTRACE_GETREGSET, task, NT_PRSTATUS, &call->registers,
+                           sizeof call->registers) < 0)
+        return -1;
+
+    /* The kernel ignores the upper half of the number, so the verdict must too. */
+    call->number = (int)NUMBER(call->registers);
+    for (int i = 0; i < (int)COUNT(call->args); i++)
+        memcpy(&call->args[i], argument(call, i), sizeof call->args[i]);
+    return 0;
+}
+
+int syscall_answer(struct syscall *call, long result)
+{
+#if defined(__aarch64__)
+    if (exchange_registers(PTRACE_SETREGSET, call->task, NT_ARM_SYSTEM_CALL, &(int){-1},
+                           sizeof(int)) < 0)
+        return -1;
+#else
+    NUMBER(call->registers) = -1ULL;
+#endif
+    RESULT(call->registers) = (uint64_t)result;
+    return store(call);
+}
+
+int syscall_set_argument(struct syscall *call, int index, uint64_t value)
+{
+    memcpy(argument(call, index), &value, sizeof value);
+    return store(call);
+}
+
+static ssize_t read_some(const struct syscall *call, uint64_t address, void *data, size_t size)
+{
+    cleanup_close int memory = family_open(call->task, "mem", O_RDONLY);
+
+    return pread(memory, data, size, (off_t)address);
+}
+
+int syscall_read(const struct syscall *call, uint64_t address, void *data, size_t size)
+{
+    return read_some(call, address, data, size) == (ssize_t)size ? 0 : (errno = EFAULT, -1);
+}
+
+int syscall_read_text(const struct syscall *call, uint64_t address, char *text, size_t size)
+{
+    ssize_t got = read_some(call, address, text, size);
+
+    if (got > 0 && memchr(text, '\0', (size_t)got))
+        return 0;
+    errno = got == (ssize_t)size ? ENAMETOOLONG : EFAULT;
+    return -1;
+}
+
+uint64_t syscall_plant_text(const struct syscall *call, int slot, const char *text)
+{
+    cleanup_close int memory = family_open(call->task, "mem", O_WRONLY);
+    uint64_t address = STACK(call->registers) - RED_ZONE - (uint64_t)(slot + 1) * PLANTED_MAX;
+    size_t size = strlen(text) + 1;
+
+    if (size > PLANTED_MAX || pwrite(memory, text, size, (off_t)address) != (ssize_t)size)
+        return 0;
+    return address;
+}

@@ -1,0 +1,17 @@
+/* Holding `disk` with no file system of the box's own: by counting. */
+#pragma once
+
+#include "base/base.h"
+
+#include <sbx/plugin.h>
+
+void usage_begin(const char *scratch, const struct sbx_limits *limits);
+
+/* Whether the program may make one more file. */
+bool usage_admits_a_file(void);
+
+/*
+ * Files that are already open can each grow to `disk`, so the total can pass it. This says whether
+ * it has reached twice that, and adds the total to *memory.
+ */
+bool usage_is_far_over(uint64_t *memory);
