@@ -191,6 +191,24 @@ def test_a_quiet_program_is_not_a_stalled_stream(e2b):
     assert e2b.output("import time; time.sleep(4); print(1)") == "1\n"
 
 
+def test_a_pooled_sandbox_lives_long_enough_to_wait(e2b, service):
+    path = e2b.folder / "broker"
+    e2b.configure(pool={"size": 1, "language": "python"}, top={"broker": {"socket": path}})
+    with e2b.serving(path):
+        assert harness.eventually(lambda: service.seen("input"))
+        assert created_with(service)["timeout"] > 10 + 20
+        assert harness.eventually(lambda: e2b.run("print(1)")["warm"])
+
+
+def test_doctor_names_the_walls_and_needs_a_key_to_call(e2b, service):
+    assert "E2B's firewall" in e2b("doctor", text=True).stdout
+    assert harness.eventually(lambda: not service.sandboxes())
+    service.requests.clear()
+    service.key_file.write_text("")
+    assert "no E2B API key" in " ".join(e2b("doctor", text=True).stdout.split())
+    assert service.requests == []
+
+
 def test_the_official_sdk_passes(service):
     assert service.run_sdk("exercise.mjs") == "passed\n"
 

@@ -281,11 +281,13 @@ def test_a_stream_that_breaks(e2b, service):
     assert len(service.seen("start")) == 1
 
 
-def test_a_sandbox_that_dies(e2b, service):
+@pytest.mark.parametrize("http2", [False, True])
+def test_a_sandbox_that_dies(e2b, service, http2):
     def die():
         service.kill_all()
         raise ConnectionError
 
+    e2b.configure(options=service.behind_tls() if http2 else {})
     service.inject("start", once_running(die))
     assert "the sandbox is gone" in failure(e2b)
 
