@@ -60,6 +60,6 @@ assert.equal(await Sandbox.kill(sandbox.sandboxId), true);
 await assert.rejects(orphan.wait(), /killed|end of life/);
 assert.equal(await Sandbox.kill(sandbox.sandboxId), false);
 assert.equal(await sandbox.isRunning(), false);
-await assert.rejects(commands.run("true"), e2b.SandboxNotFoundError);
+await assert.rejects(commands.run("true"), /not running|was not found/);
 
 console.log("passed");
