@@ -7,3 +7,5 @@ include plugins/e2b/local.mk
 include plugins/common/engine/local.mk
 include plugins/docker/local.mk
 include plugins/podman/local.mk
+include plugins/access/local.mk
+include plugins/audit/local.mk
