@@ -82,4 +82,5 @@ gen/selftest_probes.h: core/selftest/probes.py
 	$(EMBED)
 EXTRA_DIST += core/run/warm.py core/selftest/probes.py
 
+include core/agent/local.mk
 include core/guest/local.mk

@@ -44,5 +44,5 @@ int options_parse(const struct command *command, int argc, char **argv, struct o
                   struct error *error);
 void options_free(struct options *options);
 
-extern const struct command run_command, check_command, plugin_command, doctor_command,
-    selftest_command, bench_command, serve_command;
+extern const struct command run_command, batch_command, mcp_command, schema_command, check_command,
+    plugin_command, doctor_command, selftest_command, bench_command, serve_command;

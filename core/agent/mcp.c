@@ -1,0 +1,333 @@
+/* sbx mcp */
+#include "agent/mcp.h"
+
+#include "agent/content.h"
+#include "agent/reply.h"
+#include "agent/tools.h"
+#include "front/terminal.h"
+
+#define DEFAULT_JOBS 8
+#define WAITING_MAX 256
+#define BYTES_IN_FLIGHT_MAX (2 * LINE_SIZE_MAX)
+
+#define META "io.modelcontextprotocol/"
+#define STATELESS_VERSION "2026-07-28"
+
+/* The newest first. */
+static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
+                                                 "2024-11-05"};
+
+enum code {
+    PARSE_ERROR = -32700,
+    INVALID_REQUEST = -32600,
+    UNKNOWN_METHOD = -32601,
+    INVALID_PARAMS = -32602,
+    UNSUPPORTED_VERSION = -32022,
+};
+
+struct message {
+    struct mcp *mcp;
+    const struct line *line;
+    char *id; /* as JSON; NULL if it has none that is valid */
+    const struct value *params;
+    bool stateless;
+};
+
+static json_object *envelope(const char *id, const char *key, json_object *body)
+{
+    json_object *reply = must(json_object_new_object());
+
+    json_put(reply, "jsonrpc", json_text("2.0"));
+    if (id)
+        json_put(reply, "id", json_verbatim(id));
+    json_put(reply, key, body);
+    return reply;
+}
+
+static json_object *server_info(void)
+{
+    return json_verbatim("{\"name\":\"sbx\",\"version\":\"" PACKAGE_VERSION "\"}");
+}
+
+static json_object *success(const char *id, bool stateless, json_object *result)
+{
+    if (stateless) {
+        json_put(result, "resultType", json_text("complete"));
+        json_put(json_put_object(result, "_meta"), META "serverInfo", server_info());
+    }
+    return envelope(id, "result", result);
+}
+
+static void succeed(const struct message *message, json_object *result)
+{
+    server_reply(&message->mcp->server, success(message->id, message->stateless, result));
+}
+
+/* Takes `data`, which may be NULL. With no id to go by, the client is told the line's number. */
+static void reject_with(const struct message *message, enum code code, const char *reason,
+                        json_object *data)
+{
+    cleanup_free char *numbered = format("line %zu: %s", message->line->number, reason);
+    json_object *error = must(json_object_new_object());
+
+    json_put(error, "code", json_object_new_int(code));
+    json_put(error, "message", json_text(message->id ? reason : numbered));
+    if (data)
+        json_put(error, "data", data);
+    server_reply(&message->mcp->server, envelope(message->id, "error", error));
+}
+
+static void reject(const struct message *message, enum code code, const char *reason)
+{
+    reject_with(message, code, reason, NULL);
+}
+
+static char *member_text(const struct value *object, const char *name)
+{
+    return value_text(value_member(object, name, VALUE_STRING));
+}
+
+static json_object *with_capabilities(json_object *result)
+{
+    json_put_object(json_put_object(result, "capabilities"), "tools");
+    return result;
+}
+
+/* The next server may have another policy, so nothing is to be kept for it. */
+static json_object *uncached(const struct message *message)
+{
+    json_object *result = must(json_object_new_object());
+
+    if (message->stateless) {
+        json_put(result, "ttlMs", json_object_new_int(0));
+        json_put(result, "cacheScope", json_text("private"));
+    }
+    return result;
+}
+
+static void initialize(const struct message *message)
+{
+    cleanup_free char *asked = member_text(message->params, "protocolVersion");
+    const char *version = handshake_versions[0];
+
+    if (!asked) {
+        reject(message, INVALID_PARAMS, "`initialize` must have a `protocolVersion`");
+        return;
+    }
+    for (size_t i = 0; i < COUNT(handshake_versions); i++)
+        if (equal(asked, handshake_versions[i]))
+            version = asked;
+
+    json_object *result = with_capabilities(must(json_object_new_object()));
+    json_put(result, "protocolVersion", json_text(version));
+    json_put(result, "serverInfo", server_info());
+    message->mcp->shook_hands = true;
+    succeed(message, result);
+}
+
+static void ping(const struct message *message)
+{
+    succeed(message, must(json_object_new_object()));
+}
+
+static json_object *stateless_versions(void)
+{
+    return json_texts((const char *[]){STATELESS_VERSION, NULL});
+}
+
+static void discover(const struct message *message)
+{
+    json_object *result = with_capabilities(uncached(message));
+
+    json_put(result, "supportedVersions", stateless_versions());
+    succeed(message, result);
+}
+
+static void list_tools(const struct message *message)
+{
+    const struct policy *policy = message->mcp->server.session.policy;
+    const struct tier *tier = message->mcp->server.tier;
+    const struct sbx_limits limits = content_limits(tier);
+    json_object *result = uncached(message), *tools = json_put_array(result, "tools");
+
+    for (size_t i = 0; i < policy->language_count; i++) {
+        json_object *tool = json_append_object(tools);
+
+        tool_describe(tool, "inputSchema", &policy->languages[i], tier, &limits);
+        json_put(tool, "outputSchema", tool_result_schema());
+
+        /* Only over the network can a program change anything that outlasts its box. */
+        json_object *hints = json_put_object(tool, "annotations");
+        json_put(hints, "readOnlyHint", json_object_new_boolean(!tier->network));
+        json_put(hints, "destructiveHint", json_object_new_boolean(tier->network));
+        json_put(hints, "openWorldHint", json_object_new_boolean(tier->network));
+    }
+    succeed(message, result);
+}
+
+static int check_room(const struct server *server, const struct task *task, struct error *error)
+{
+    if (server->running + server->waiting >= server->jobs + WAITING_MAX ||
+        server->bytes_in_flight + task->size > BYTES_IN_FLIGHT_MAX)
+        return fail(error, "too many calls are in flight; wait for their results, and try again");
+    return 0;
+}
+
+static void call_tool(const struct message *message)
+{
+    struct server *server = &message->mcp->server;
+    cleanup_free char *name = member_text(message->params, "name");
+    struct error error = {"`tools/call` must have the `name` of a tool"};
+    const struct language *language = name ? tool_find(server->session.policy, name, &error) : NULL;
+
+    if (!language) {
+        reject(message, INVALID_PARAMS, error.text);
+        return;
+    }
+
+    /* Faults from here on are results, which reach the model, so that it can do better. */
+    const struct value *arguments =
+        value_member(message->params, "arguments", VALUE_ANY & ~VALUE_NULL);
+    struct task *task =
+        task_new(message->line, value_member(&message->line->json, "id", VALUE_ANY));
+
+    task->stateless = message->stateless;
+    task->request.tier = server->tier->name;
+    task->request.language = language->name;
+    content_prepare(task, server->tier);
+    if (check_room(server, task, &error) < 0 || task_read_arguments(task, arguments, &error) < 0)
+        server_refuse(server, task, &error);
+    else
+        server_submit(server, task);
+}
+
+static json_object *answer(const struct task *task)
+{
+    return success(task->id, task->stateless, content_result(task));
+}
+
+static const struct method {
+    const char *name;
+    void (*handle)(const struct message *message);
+    bool before_handshake, after_handshake, stateless; /* when it may be called */
+} methods[] = {
+    {"initialize", initialize, .before_handshake = true, .after_handshake = true},
+    {"ping", ping, .before_handshake = true, .after_handshake = true},
+    {"server/discover", discover, .stateless = true},
+    {"tools/list", list_tools, .after_handshake = true, .stateless = true},
+    {"tools/call", call_tool, .after_handshake = true, .stateless = true},
+};
+
+static const struct method *find_method(const char *name)
+{
+    for (const struct method *method = methods; method < methods + COUNT(methods); method++)
+        if (equal(name, method->name))
+            return method;
+    return NULL;
+}
+
+static void reject_version(const struct message *message, const char *version)
+{
+    json_object *data = must(json_object_new_object());
+
+    json_put(data, "supported", stateless_versions());
+    json_put(data, "requested", json_text(version));
+    reject_with(message, UNSUPPORTED_VERSION,
+                "use protocol version " STATELESS_VERSION ", or send `initialize` for an older one",
+                data);
+}
+
+static void hear_request(struct message *message, const char *name)
+{
+    const struct method *method = find_method(name);
+    const struct value *meta = value_member(message->params, "_meta", VALUE_OBJECT);
+    cleanup_free char *version = member_text(meta, META "protocolVersion");
+    bool has_capabilities = value_member(meta, META "clientCapabilities", VALUE_OBJECT);
+
+    if (!method) {
+        cleanup_free char *reason = format("unknown method `%.200s`; sbx has only tools", name);
+
+        reject(message, UNKNOWN_METHOD, reason);
+        return;
+    }
+
+    bool in_handshake_style =
+        message->mcp->shook_hands ? method->after_handshake : method->before_handshake;
+    message->stateless = method->stateless && (version || has_capabilities || !in_handshake_style);
+    if (message->stateless && version && !equal(version, STATELESS_VERSION))
+        reject_version(message, version);
+    else if (message->stateless && !(version && has_capabilities))
+        reject(message, INVALID_PARAMS,
+               "`_meta` must have " META "protocolVersion and " META "clientCapabilities, except "
+               "in the older style that starts with `initialize`");
+    else
+        method->handle(message);
+}
+
+/* NULL unless it is a string or an integer. */
+static char *read_id(const struct value *object, const char *name)
+{
+    char *id = value_source(value_member(object, name, VALUE_STRING | VALUE_NUMBER));
+
+    if (!id || *id == '"' || !strpbrk(id, ".eE"))
+        return id;
+    free(id);
+    return NULL;
+}
+
+static void hear_notification(const struct message *message, const char *name)
+{
+    cleanup_free char *id = read_id(message->params, "requestId");
+
+    if (id && equal(name, "notifications/cancelled"))
+        server_cancel(&message->mcp->server, id);
+}
+
+static void hear(struct server *server, const struct line *line)
+{
+    const struct value *json = &line->json;
+    cleanup_free char *id = read_id(json, "id"), *method = member_text(json, "method"),
+                      *version = member_text(json, "jsonrpc");
+    struct message message = {(struct mcp *)server, line, id,
+                              value_member(json, "params", VALUE_OBJECT)};
+
+    /* sbx asks nothing, so a response is to nothing. */
+    if (!method &&
+        (value_member(json, "result", VALUE_ANY) || value_member(json, "error", VALUE_ANY)))
+        return;
+    if (line->faulty)
+        reject(&message, PARSE_ERROR, line->fault.text);
+    else if (json->type == VALUE_ARRAY)
+        reject(&message, INVALID_REQUEST, "put each message on a line of its own, not in an array");
+    else if (!method || !equal(version ?: "", "2.0"))
+        reject(&message, INVALID_REQUEST,
+               "a message must have \"jsonrpc\": \"2.0\" and a `method`");
+    else if (!value_member(json, "id", VALUE_ANY))
+        hear_notification(&message, method);
+    else if (!id)
+        reject(&message, INVALID_REQUEST, "an `id` must be a string or an integer");
+    else if (server_owes(server, id))
+        reject(&message, INVALID_REQUEST, "a call with this `id` is in flight; use a new one");
+    else
+        hear_request(&message, method);
+}
+
+const struct dialect mcp_dialect = {.hear = hear, .answer = answer, .interactive = true};
+
+static int mcp_main(const struct options *options)
+{
+    struct mcp mcp = {{.dialect = &mcp_dialect, .session = NO_SESSION, .jobs = DEFAULT_JOBS}};
+    struct error error;
+    int status = server_run(&mcp.server, options, &error);
+
+    server_close(&mcp.server);
+    return status < 0 ? complain(&error) : 0;
+}
+
+const struct command mcp_command = {
+    .name = "mcp",
+    .summary = "Offer a tool for each language to an MCP client, on stdin and stdout",
+    .usage = "Usage: sbx mcp [OPTION...]",
+    .options = "tier jobs ",
+    .main = mcp_main,
+};
