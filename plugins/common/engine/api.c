@@ -30,9 +30,11 @@ int api_refused(struct engine *engine, const char *purpose, long status, const s
 int api_unanswered(struct engine *engine, const char *purpose, const char *cause,
                    struct error *error)
 {
+    cleanup_free char *late = format("no answer came within its `timeout` of %us", engine->timeout);
+
     engine->lost = true;
     return fail(error, "%s at %s failed to %s: %s; see the engine's log, and restart it",
-                engine->dialect->name, engine->socket, purpose, cause);
+                engine->dialect->name, engine->socket, purpose, cause ?: late);
 }
 
 int api_malformed(const struct engine *engine, const char *cause, struct error *error)
@@ -80,9 +82,8 @@ static int exchange(struct engine *engine, const struct api_request *request, co
                    : api_refused(engine, request->purpose, call->status, &call->body, error);
     if (call->state == HTTP_UNREACHED && call->os_error)
         return unreached(engine, call->os_error, error);
-    if (call->state == HTTP_TIMED_OUT)
-        error_set(&call->error, "no answer came within its `timeout` of %us", engine->timeout);
-    return api_unanswered(engine, request->purpose, call->error.text, error);
+    return api_unanswered(engine, request->purpose,
+                          call->state == HTTP_TIMED_OUT ? NULL : call->error.text, error);
 }
 
 int api_call(struct engine *engine, const struct api_request *request, struct error *error,

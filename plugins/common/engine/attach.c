@@ -53,7 +53,8 @@ int attach(struct engine *engine, struct error *error)
         return api_unanswered(engine, PURPOSE, strerror(errno), error);
     while ((status = decode_head(&received, &cause)) == 0)
         if (receive(engine->attachment, &received, deadline) < 0)
-            return api_unanswered(engine, PURPOSE, strerror(errno), error);
+            return api_unanswered(engine, PURPOSE, errno == ETIMEDOUT ? NULL : strerror(errno),
+                                  error);
 
     if (status > 0 && status != 101 && status != 200) {
         if (received.size == 0) /* the reason may come apart from the head */

@@ -103,6 +103,8 @@ int api_call(struct engine *engine, const struct api_request *request, struct er
 int64_t api_expect_answer(struct engine *engine);
 int api_refused(struct engine *engine, const char *purpose, long status, const struct buffer *body,
                 struct error *error);
+
+/* A NULL cause means that the time ran out. */
 int api_unanswered(struct engine *engine, const char *purpose, const char *cause,
                    struct error *error);
 int api_malformed(const struct engine *engine, const char *cause, struct error *error);
