@@ -2,3 +2,4 @@
 check_PROGRAMS += lib/test_backend.so
 lib_test_backend_so_SOURCES = tests/plugins/backend.c
 lib_test_backend_so_LDFLAGS = $(PLUGIN_LINK)
+include tests/abi/local.mk
