@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 /* With this much unread by the client, nothing more is begun. */
 #define UNSENT_MAX (4 * MIB)
@@ -57,6 +58,19 @@ void server_submit(struct server *server, struct task *task)
     server->bytes_in_flight += task->size;
 }
 
+/* A reply may be hundreds of megabytes, so it is copied only if it has to be. */
+static void move_onto(struct buffer *to, struct buffer *from)
+{
+    struct buffer old = *to;
+
+    if (old.size > 0) {
+        buffer_add(to, from->data, from->size);
+    } else {
+        *to = *from;
+        *from = old;
+    }
+}
+
 /* Removes a job, waiting for its thread if it has one. Gives back its task. */
 static struct task *retire(struct server *server, struct job **link)
 {
@@ -66,7 +80,7 @@ static struct task *retire(struct server *server, struct job **link)
         pthread_join(job->thread, NULL);
     if (job->started && !job->cancelled) {
         count(server, &job->task->result);
-        buffer_add(&server->unsent, job->reply.data, job->reply.size);
+        move_onto(&server->unsent, &job->reply);
     }
     server->running -= job->started;
     server->waiting -= !job->started;
@@ -172,23 +186,32 @@ void server_take_lines(struct server *server)
     }
 }
 
-/* Others may share stdout, so it stays blocking, and gets no more than it is sure to take. */
-static int send_some(struct buffer *unsent, struct error *error)
+/*
+ * Writes to a stdout that poll() has found ready. Others may share it, so it is not for sbx to make
+ * it nonblocking. Where the kernel cannot be told not to wait, it is sure to take PIPE_BUF bytes.
+ */
+static ssize_t write_without_waiting(const struct buffer *bytes)
 {
     struct stat file;
-    size_t most = fstat(STDOUT_FILENO, &file) == 0 && S_ISREG(file.st_mode) ? SIZE_MAX : PIPE_BUF;
-    bool was_huge = unsent->capacity > UNSENT_MAX;
 
+    if (fstat(STDOUT_FILENO, &file) == 0 && S_ISREG(file.st_mode))
+        return write(STDOUT_FILENO, bytes->data, bytes->size);
+
+    const struct iovec all = {bytes->data, bytes->size};
+    ssize_t written = pwritev2(STDOUT_FILENO, &all, 1, -1, RWF_NOWAIT);
+    return written >= 0 ? written : write(STDOUT_FILENO, bytes->data, MIN(bytes->size, PIPE_BUF));
+}
+
+static int send_some(struct buffer *unsent, struct error *error)
+{
     if (isatty(STDOUT_FILENO))
         progress_clear();
-    do {
-        size_t size = MIN(unsent->size, most);
 
-        if (write_all(STDOUT_FILENO, unsent->data, size) < 0)
-            return fail(error, "cannot write to stdout: %m");
-        buffer_drop(unsent, size);
-    } while (unsent->size > 0 && wait_for(STDOUT_FILENO, POLLOUT, 0) == 0);
-    if (was_huge && unsent->size == 0)
+    ssize_t written = write_without_waiting(unsent);
+    if (written < 0)
+        return errno == EAGAIN ? 0 : fail(error, "cannot write to stdout: %m");
+    buffer_drop(unsent, (size_t)written);
+    if (unsent->size == 0)
         buffer_free(unsent);
     return 0;
 }
