@@ -1,0 +1,75 @@
+// Drives an MCP server with an official client, and prints what it saw as JSON.
+// Usage: node exercise.mjs old|new|auto|stateless MARK COMMAND [ARG...]
+import { execFileSync } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const [style, mark, command, ...args] = process.argv.slice(2);
+const modes = { new: "legacy", auto: "auto", stateless: { pin: "2026-07-28" } };
+const [{ Client }, { StdioClientTransport }] = await Promise.all(
+  (style === "old"
+    ? ["@modelcontextprotocol/sdk/client/index.js", "@modelcontextprotocol/sdk/client/stdio.js"]
+    : ["@modelcontextprotocol/client", "@modelcontextprotocol/client/stdio"]
+  ).map((name) => import(name)),
+);
+const client = new Client(
+  { name: "sbx-tests", version: "1" },
+  style === "old" ? {} : { versionNegotiation: { mode: modes[style] } },
+);
+
+function call(name, input, options) {
+  const request = { name, arguments: input };
+  return style === "old"
+    ? client.callTool(request, undefined, options)
+    : client.callTool(request, options);
+}
+
+// Whether the sleeping program comes to be, or not to be, on this machine.
+async function sleeperBecomes(present) {
+  for (let tries = 0; tries < 400; tries++) {
+    const lines = execFileSync("ps", ["-eo", "args"], { encoding: "utf8" }).split("\n");
+    if (lines.includes(`sleep ${mark}`) === present) return true;
+    await sleep(50);
+  }
+  return false;
+}
+
+const seen = { errors: [] };
+client.onerror = (error) => seen.errors.push(String(error));
+await client.connect(new StdioClientTransport({ command, args }));
+seen.version = client.getNegotiatedProtocolVersion?.();
+seen.tools = (await client.listTools()).tools;
+
+const controller = new AbortController();
+const sleeping = call("run_shell", { code: `exec sleep ${mark}` }, { signal: controller.signal });
+seen.started = await sleeperBecomes(true);
+
+// These are answered while the first call is still running.
+[seen.printed, seen.failed, seen.refused, seen.plotted, seen.flooded] = await Promise.all([
+  call("run_python", { code: "print(int(input()) * 7)", stdin: "6" }),
+  call("run_python", { code: "1/0" }),
+  call("run_python", { code: "pass", tier: "other" }),
+  call("run_python", {
+    code: "import matplotlib.pyplot as p\np.plot(list(map(int, open('y'))))\np.savefig('y.png')",
+    files: [{ path: "y", text: "1\n4\n9\n" }],
+  }),
+
+  // The longest reply that there can be: every part full, of characters that need escapes.
+  call("run_python", {
+    code: `import os
+os.write(1, b"\\1" * 1000000), os.write(2, b"\\1" * 1000000)
+open("a.png", "wb").write(b"\\x89PNG\\r\\n\\x1a\\n".ljust(3 << 20))
+deep = "/".join(["\\1" * 250] * 3)
+os.makedirs(deep)
+for n in range(200): open(f"{deep}/{n}" + "\\1" * 250, "w")`,
+  }).then(({ content, structuredContent }) => ({
+    types: content.map((block) => block.type),
+    message: structuredContent.message,
+  })),
+]);
+
+controller.abort();
+seen.aborted = await sleeping.then(() => false, () => true);
+seen.killed = await sleeperBecomes(false);
+seen.afterwards = await call("run_shell", { code: "echo still here" });
+await client.close();
+console.log(JSON.stringify(seen));
