@@ -1,0 +1,67 @@
+/* Feeds bytes to a server as its client would. No task is ever started. */
+#pragma once
+
+#include "agent/server.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static struct policy *small_policy(void)
+{
+    cleanup_buffer struct buffer text = {0};
+    struct error error;
+
+    buffer_printf(&text, "plugins = { box = { module = \"none.so\"; }; };"
+                         "tiers = { test = { backend = \"box\"; }; };");
+    return must(policy_parse("fuzz", &text, &error));
+}
+
+/* json-c is the second opinion on every reply, and so on each id that was let through. */
+static void check_replies(const struct buffer *replies)
+{
+    struct error error;
+
+    for (const char *line = buffer_text(replies), *end; *line; line = end + 1) {
+        end = strchrnul(line, '\n');
+
+        cleanup_json json_object *reply = json_parse(line, (size_t)(end - line), &error);
+
+        /* An id may be nested to our own limit, which is one more than json-c's. */
+        if (!*end || memchr(line, '\r', (size_t)(end - line)) ||
+            (!reply && !strstr(error.text, "too deep")))
+            abort();
+    }
+}
+
+/* Gives the replies. `server` needs only its dialect. */
+static struct buffer converse(struct server *server, const uint8_t *data, size_t size, size_t piece)
+{
+    struct buffer replies = {0};
+
+    server->session = (struct session){small_policy(), -1};
+    server->tier = server->session.policy->default_tier;
+    for (size_t at = 0; at < size && !server->lines.ended; at += piece) {
+        buffer_add(&server->lines.held, data + at, MIN(piece, size - at));
+        server->lines.ended = at + piece >= size;
+        for (size_t heard = SIZE_MAX; heard != server->lines.number;) {
+            heard = server->lines.number;
+            server_take_lines(server);
+            buffer_add(&replies, server->unsent.data, server->unsent.size);
+            buffer_drop(&server->unsent, server->unsent.size);
+            if (!server->dialect->interactive)
+                server_cancel(server, NULL);
+        }
+    }
+    server_close(server);
+    check_replies(&replies);
+    return replies;
+}
+
+/* The replies must not depend on how the input was cut up. */
+static void fuzz_dialect(struct server *one, struct server *other, const uint8_t *data, size_t size)
+{
+    cleanup_buffer struct buffer whole = converse(one, data, size, size);
+    cleanup_buffer struct buffer cut = converse(other, data, size, size % 7 + 1);
+
+    if (!equal(buffer_text(&whole), buffer_text(&cut)))
+        abort();
+}

@@ -1,0 +1,11 @@
+/* The messages of `sbx mcp`. */
+#include "agent/mcp.h"
+#include "dialect.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct mcp one = {{&mcp_dialect}}, other = one;
+
+    fuzz_dialect(&one.server, &other.server, data, size);
+    return 0;
+}
