@@ -3,7 +3,6 @@
  *
  *   cc -shared -fPIC $(pkg-config --cflags sbx) -o sbx_bwrap.so bwrap.c
  */
-#define _GNU_SOURCE
 #include <sbx/plugin.h>
 
 #include <grp.h>

@@ -19,7 +19,8 @@ def compare(program, folder, title, operands):
     sbx = harness.Sbx(program, folder, harness.Backend("sbx_subprocess.so"))
     sbx.configure(plugins=plugins, top={"tiers": tiers})
 
-    subjects = {"no stack": "test", "access by id, audit": "by_id", "access by name, audit": "by_name"}
+    subjects = {"no stack": "test", "access by id, audit": "by_id",
+                "access by name, audit": "by_name"}
     medians = measure.report(title, measure.alternate(
         {name: measure.command(sbx.argv("run", "-t", tier, *operands))
          for name, tier in subjects.items()}, ROUNDS, pause=0.005))

@@ -53,7 +53,8 @@ def assert_refused(sbx, module, complaint):
 def test_everything_in_the_frozen_header_keeps_its_place_type_and_value(folder):
     frozen = re.sub(r"/\*.*?\*/", "", (FROZEN / "sbx/plugin.h").read_text(), flags=re.S)
     facts = ["SBX_ABI == old_SBX_ABI"]
-    facts += [f"(int){name} == (int)old_{name}" for name in re.findall(r"^ +(SBX_\w+) *[=,]", frozen, re.M)]
+    facts += [f"(int){name} == (int)old_{name}"
+              for name in re.findall(r"^ +(SBX_\w+) *[=,]", frozen, re.M)]
     for name, body in re.findall(r"^struct (\w+) \{(.*?)^\};", frozen, re.M | re.S):
         for member in body.split(";")[:-1]:
             field = re.search(r"\(\*(\w+)\)|(\w+)$", member)
@@ -74,7 +75,8 @@ def test_everything_in_the_frozen_header_keeps_its_place_type_and_value(folder):
 
 
 def test_a_backend_built_against_the_frozen_header_runs(sbx_on, folder):
-    module = build(folder / "old.so", (harness.SOURCE / "docs/examples/bwrap.c").read_text(), FROZEN)
+    source = (harness.SOURCE / "docs/examples/bwrap.c").read_text()
+    module = build(folder / "old.so", source, FROZEN)
     assert sbx_on(harness.Backend(module)).output("print(6*7)") == "42\n"
 
 
