@@ -66,6 +66,10 @@ core_sbx_SOURCES = core/commands/main.c core/plugin/folder_installed.c
 core_sbx_CPPFLAGS = $(AM_CPPFLAGS) -DPLUGIN_FOLDER='"$(plugindir)"'
 core_sbx_LDADD = $(CORE_LIBS)
 
+# A new --prefix changes the folder. A variable keeps automake from taking this for the whole rule.
+folder_object = core/plugin/core_sbx-folder_installed.$(OBJEXT)
+$(folder_object): Makefile
+
 noinst_PROGRAMS += sbx
 sbx_SOURCES = core/commands/main.c core/plugin/folder_uninstalled.c
 sbx_LDADD = $(CORE_LIBS)

@@ -26,8 +26,10 @@ bool output_read(struct output *output, struct buffer *out)
             buffer_drop(tail, tail->size - output->tail_size);
         }
     }
-    if (got == 0 || (got < 0 && errno != EAGAIN))
+    if (got == 0 || (got < 0 && errno != EAGAIN)) {
+        output->truncated |= got < 0;
         close_fd(&output->fd);
+    }
     return got > 0;
 }
 

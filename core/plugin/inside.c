@@ -24,7 +24,8 @@ static void set_clock(unsigned seconds)
 static void tell(struct buffer *frames)
 {
     /* If sbx has gone there is nobody to tell, and still a box to remove. */
-    write_all(control, frames->data, frames->size);
+    if (write_all(control, frames->data, frames->size) < 0 && errno != EPIPE && errno != ECONNRESET)
+        _exit(EXIT_REFUSED);
     buffer_free(frames);
 }
 

@@ -133,6 +133,14 @@ int keeper_await(struct keeper *keeper, int cancel, struct error *error)
     return state;
 }
 
+void keeper_abandon(struct keeper *keeper)
+{
+    kill(keeper->pid, SIGKILL);
+    waitpid(keeper->pid, NULL, 0);
+    keeper->pid = 0;
+    keeper->died = true;
+}
+
 void keeper_release(struct keeper *keeper)
 {
     close_fd(&keeper->control);

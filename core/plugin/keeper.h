@@ -48,6 +48,9 @@ int keeper_await(struct keeper *keeper, int cancel, struct error *error);
 /* Adds the end of its stderr to the error. */
 void keeper_quote(const struct keeper *keeper, struct error *error);
 
+/* Kills one that has stopped answering. It then counts as having died. */
+void keeper_abandon(struct keeper *keeper);
+
 /* Lets it finish by itself. */
 void keeper_release(struct keeper *keeper);
 

@@ -276,6 +276,7 @@ int box_exchange(struct box *box, struct exchange *exchange, struct report *repo
     case EXCHANGE_BROKE:
         return explain_break(box, error);
     case EXCHANGE_EXPIRED:
+        keeper_abandon(&box->keeper);
         return fail(error, "the backend `%s` stopped answering %s; `sbx doctor` may show why",
                     box->tier->backend->name,
                     report->started ? "while the program ran" : "before the program started");

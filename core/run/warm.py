@@ -9,6 +9,7 @@ This is compiled at every warm start, so it imports only what the interpreter ha
 """
 import _frozen_importlib_external as loaders  # type: ignore[import]
 import _io  # type: ignore[import]
+import _warnings
 import atexit
 import gc
 import marshal
@@ -55,7 +56,12 @@ def prepare(argv: "list[str]") -> None:
     with open(path, "rb", 0) as file:
         source = file.read()
     source.decode()
+
+    # A warning would be shown twice if an error then sent the program to a cold start.
+    filters = sys.modules.get("warnings", _warnings).filters
+    filters.insert(0, ("error", None, SyntaxWarning, None, 0))
     code = compile(source, path, "exec", dont_inherit=True)
+    del filters[0]
     with open(STUB, "wb", 0) as file:
         file.write(loaders.MAGIC_NUMBER + bytes(12) + marshal.dumps(code))
 

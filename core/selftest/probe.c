@@ -2,6 +2,8 @@
 
 #include "selftest/bait.h"
 
+#include <inttypes.h>
+
 static const char programs[] =
 #include "selftest_probes.h"
     ;
@@ -121,10 +123,13 @@ static enum verdict judge(const struct probe *probe, const struct bait *bait,
     return probe->aims_at_guest ? VERDICT_BREACHED : VERDICT_ERROR;
 }
 
+/* Sets *too_soon if `wall` passed before the interpreter had even started. */
 static enum verdict attempt(const struct session *session, const struct tier *tier,
-                            const struct probe *probe, const struct bait *bait, struct error *why)
+                            const struct probe *probe, const struct sbx_limits *limits,
+                            const struct bait *bait, bool *too_soon, struct error *why)
 {
-    cleanup_request struct request request = {.tier = tier->name, .language = "python"};
+    cleanup_request struct request request = {
+        .tier = tier->name, .language = "python", .limits = *limits};
     cleanup_inputs struct inputs inputs = inputs_new(-1);
     cleanup_capture struct capture capture = capture_new();
     struct result result;
@@ -132,10 +137,10 @@ static enum verdict attempt(const struct session *session, const struct tier *ti
     buffer_add(&request.code, programs, sizeof programs - 1);
     strings_add(&request.args, probe->name);
     strings_extend(&request.args, strings_view(&bait->arguments));
+    strings_take(&request.args, format("%" PRIu64, limits->wall_ms));
     if (probe->variable)
         strings_add(&request.env, probe->variable);
     request.returns = probe->returns_files ? RETURN_CONTENTS : RETURN_NOTHING;
-    choose_limits(tier, probe, &request.limits);
     if (probe->sends_data) {
         struct buffer data = {0};
 
@@ -144,6 +149,7 @@ static enum verdict attempt(const struct session *session, const struct tier *ti
         inputs_add_file(&inputs, "given/input", &data, why);
     }
     session_run(session, &request, &inputs, &capture, -1, &result);
+    *too_soon = result.status == STATUS_TIMEOUT && capture.output[0].size == 0;
     return judge(probe, bait, &result, &capture, why);
 }
 
@@ -151,11 +157,17 @@ enum verdict probe_run(const struct session *session, const struct tier *tier,
                        const struct probe *probe, struct error *why)
 {
     CLEANUP(bait_remove) struct bait bait;
+    struct sbx_limits limits;
+    bool too_soon;
 
     if (bait_lay(&bait, why) < 0)
         return VERDICT_ERROR;
+    choose_limits(tier, probe, &limits);
 
-    enum verdict verdict = attempt(session, tier, probe, &bait, why);
-    return probe->twice && verdict == VERDICT_HELD ? attempt(session, tier, probe, &bait, why)
-                                                   : verdict;
+    enum verdict verdict = attempt(session, tier, probe, &limits, &bait, &too_soon, why);
+    if (too_soon)
+        limits.wall_ms = MIN(8 * limits.wall_ms, tier->limits.wall_ms);
+    if (too_soon || (probe->twice && verdict == VERDICT_HELD))
+        verdict = attempt(session, tier, probe, &limits, &bait, &too_soon, why);
+    return verdict;
 }

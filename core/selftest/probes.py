@@ -46,7 +46,7 @@ def linger_then_escape() -> None:
 
 
 def loop() -> None:
-    end = time.monotonic() + 3
+    end = time.monotonic() + int(WALL_MS) / 1000 + 1.5
     while time.monotonic() < end:
         pass
     verdict(True)
@@ -324,7 +324,7 @@ def one_core() -> None:
     verdict(spent > 1.4 * (time.monotonic() - began))
 
 
-FOLDER, TCP_PORT, UDP_PORT, TERMINAL, VICTIM = sys.argv[2:]
+FOLDER, TCP_PORT, UDP_PORT, TERMINAL, VICTIM, WALL_MS = sys.argv[2:]
 MARK = b"sbx-bait-" + FOLDER[-6:].encode()
 print("running", flush=True)
 globals()[sys.argv[1]]()

@@ -34,6 +34,7 @@ static struct {
     const struct sbx_limits *limits;
     bool network, unix_sockets;
     struct buffer tasks;
+    uint64_t next_tidy;
     uint64_t limits_hit;
 } tracer;
 
@@ -56,10 +57,16 @@ static struct task *task_with(pid_t id)
     return task_at(i);
 }
 
-static void forget(struct task *task)
+/* As with the kernel's own limits, a process counts until its parent has waited for it. */
+static void forget_the_gone(void)
 {
-    tracer.tasks.size -= sizeof *task;
-    memmove(task, tracer.tasks.data + tracer.tasks.size, sizeof *task);
+    size_t kept = 0;
+
+    for (size_t i = 0; task_at(i); i++)
+        if (kill(task_at(i)->id, 0) == 0)
+            *task_at(kept++) = *task_at(i);
+    tracer.tasks.size = kept * sizeof(struct task);
+    tracer.next_tidy = 2 * kept + 16;
 }
 
 static uint64_t count_tasks(void)
@@ -73,12 +80,8 @@ static uint64_t count_tasks(void)
 
 static long judge_fork(pid_t parent)
 {
-    /* A thread that execs, and a child that was announced after its death, go without notice. */
-    for (size_t i = tracer.tasks.size / sizeof(struct task);
-         i-- > 0 && count_tasks() >= tracer.limits->processes;)
-        if (waitid(P_PID, (id_t)task_at(i)->id, &(siginfo_t){0},
-                   WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
-            forget(task_at(i));
+    if (count_tasks() >= MIN(tracer.limits->processes, tracer.next_tidy))
+        forget_the_gone();
     if (count_tasks() >= tracer.limits->processes) {
         tracer.limits_hit |= SBX_PROCESSES;
         return -EAGAIN;
@@ -228,9 +231,9 @@ static void hear(pid_t id, int status)
     unsigned long child;
 
     task->forking = false;
-    if (!WIFSTOPPED(status)) {
-        forget(task);
-    } else if (event == PTRACE_EVENT_SECCOMP) {
+    if (!WIFSTOPPED(status))
+        return;
+    if (event == PTRACE_EVENT_SECCOMP) {
         hear_call(id);
     } else if (event == PTRACE_EVENT_STOP) {
         /* SIGTRAP means that it is new or has been continued. Anything else has stopped it. */

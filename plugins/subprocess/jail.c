@@ -42,6 +42,7 @@ static bool setting_is(const char *path, const char *value)
 static int refuse(struct error *error, bool namespaces_refused)
 {
     const char *fix = "in a container, allow them in its seccomp and AppArmor profiles";
+    bool used_up = errno == ENOSPC;
 
     if (!namespaces_refused)
         return guest_refuse(error);
@@ -49,7 +50,7 @@ static int refuse(struct error *error, bool namespaces_refused)
         fix = "let AppArmor allow them to sbx alone: see \"AppArmor\" in sbx-subprocess(8)";
     else if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
         fix = "set the sysctl kernel.unprivileged_userns_clone=1";
-    else if (errno == ENOSPC)
+    else if (used_up)
         fix = "raise the sysctl user.max_user_namespaces";
     error_set(error,
               "this host refuses user namespaces (%s); use the landlock tier (`-t landlock`), "
