@@ -20,3 +20,4 @@ gen/fence_filter.h: plugins/landlock/filter_rules.c $(filter_tool)
 	$(MAKE_FILTER)
 
 EXTRA_DIST += $(fence_sources) $(fence_headers) plugins/landlock/filter_rules.c
+dist_man_MANS += plugins/landlock/sbx-landlock.8

@@ -13,3 +13,4 @@ lib/sbx-jail: $(jail_objects) $(launcher_objects) $(guest_objects)
 $(jail_objects): $(jail_sources) $(liblauncher_a_SOURCES)
 
 EXTRA_DIST += $(jail_sources)
+dist_man_MANS += plugins/subprocess/sbx-subprocess.8
