@@ -32,3 +32,10 @@ include plugins/local.mk
 include conf/local.mk
 include docs/local.mk
 include tests/local.mk
+
+# Whole folders are distributed, so take out what building and testing leave in them.
+dist-hook:
+	chmod -R u+w $(distdir)
+	find $(distdir)/tests $(distdir)/docs \( -name __pycache__ -o -name node_modules -o -name .deps \
+		-o -name .dirstamp -o -name '*.o' -o -name '*.log' -o -name '*.trs' \) -prune -exec rm -rf {} +
+	rm -f $(check_PROGRAMS:%=$(distdir)/%)

@@ -3,3 +3,26 @@ check_PROGRAMS += lib/test_backend.so
 lib_test_backend_so_SOURCES = tests/plugins/backend.c
 lib_test_backend_so_LDFLAGS = $(PLUGIN_LINK)
 include tests/abi/local.mk
+
+if HAVE_CHECK
+check_PROGRAMS += tests/unit/core
+TESTS += tests/unit/core
+tests_unit_core_SOURCES = tests/unit/unit.h tests/unit/main.c tests/unit/limits.c \
+	tests/unit/policy.c tests/unit/text.c tests/unit/wire.c
+tests_unit_core_LDADD = $(CORE_LIBS) $(CHECK_LIBS)
+endif
+
+# tests/fuzz/run builds these, with clang. Each has a folder of the same name in the corpus.
+fuzz_targets = $(notdir $(wildcard $(srcdir)/tests/fuzz/corpus/*))
+fuzzed_plugin_code = plugins/e2b/events.c plugins/common/engine/decode.c
+.PHONY: fuzzers
+fuzzers: $(BUILT_SOURCES)
+	$(MAKE) $(fuzz_targets:%=tests/fuzz/%)
+tests/fuzz/%: tests/fuzz/%.c $(fuzzed_plugin_code) core/plugin/folder_uninstalled.c libcore.a libbase.a
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(COMPILE) -fsanitize=fuzzer -o $@ $(filter %.c,$^) $(CORE_LIBS)
+
+EXTRA_DIST += tests
+
+check_PROGRAMS += lib/test_inject
+lib_test_inject_SOURCES = tests/plugins/inject.c plugins/landlock/task.c core/guest/family.c
+lib_test_inject_LDADD = libbase.a

@@ -12,7 +12,13 @@ def own_cgroups():
 
 
 def leftovers():
-    return [box for cgroup in own_cgroups() for box in cgroup.glob("sbx-box-*")]
+    """The empty cgroups. One with processes may be someone else's, and tests find their own."""
+    found = []
+    for box in (box for cgroup in own_cgroups() for box in cgroup.glob("sbx-box-*")):
+        with contextlib.suppress(OSError):
+            if not (box / "cgroup.procs").read_text():
+                found.append(box)
+    return found
 
 
 @contextlib.contextmanager

@@ -1,0 +1,245 @@
+"""Warm boxes: a warm run must be a cold one in everything but speed."""
+import contextlib
+import json
+import re
+import textwrap
+import time
+
+import pytest
+
+import harness
+
+VARIES = ("seconds", "usage", "warm", "tier")
+
+PROGRAMS = {name: textwrap.dedent(code) for name, code in {
+    "nothing": "",
+    "names": """
+        import os, sys
+        print(__name__, __file__, __spec__, __package__, __cached__, __doc__, type(__loader__))
+        print(sorted(globals()), vars(__loader__), type(__builtins__))
+        print(sys.argv, sys.orig_argv, sys.path, sys.flags, sys.getprofile(), sys.gettrace())
+    """,
+    "surroundings": """
+        import os, signal, sys
+        print(sorted(os.environ.items()), os.listdir(), os.listdir(os.environ["TMPDIR"]))
+        print(sorted(os.listdir("/proc/self/fd")), os.umask(0), signal.getsignal(signal.SIGINT))
+        print(getattr(sys.modules.get("sitecustomize"), "__file__", None), sys.meta_path)
+        os.system("env | sort")
+    """,
+    "stack": """
+        import inspect, sys, traceback, warnings
+        print(len(inspect.stack()), sys._getframe().f_back, sys.exc_info())
+        traceback.print_stack()
+        warnings.warn("here")
+        warnings.warn("above", stacklevel=2)
+    """,
+    "recursion": """
+        def dive(n):
+            try:
+                return dive(n + 1)
+            except RecursionError:
+                return n
+        print(dive(0))
+    """,
+    "traceback": "def f():\n    return 1 / 0\ntry:\n    f()\nexcept Exception as e:\n    raise KeyError(1) from e",
+    "syntax error": "print(1)\ndef (:\n",
+    "indentation error": "if 1:\nprint(1)\n",
+    "syntax warning": "print(1 is 1)",
+    "warning and then syntax error": "print(1 is 1)\nreturn\n",
+    "future": "from __future__ import annotations\ndef f(a: Nope): pass\nprint(f.__annotations__)",
+    "docstring": '"""Mine."""\nprint(__doc__)',
+    "exit code": "raise SystemExit(3)",
+    "exit text": "import sys; sys.exit('bye')",
+    "hard exit": "import os; open('kept', 'w').write('x'); os._exit(4)",
+    "interrupt": "raise KeyboardInterrupt",
+    "signal": "import os; os.abort()",
+    "stdin": "import sys; print(input(), sys.stdin.read(), sys.stdin.isatty())",
+    "excepthook": "import sys; sys.excepthook = lambda *a: print('hook', a[1]); int('x')",
+    "atexit": "import atexit; atexit.register(print, 1); atexit.register(lambda: 1 / 0); print(0)",
+    "thread": """
+        import threading, time
+        threading.Thread(target=lambda: (time.sleep(0.1), print("late"))).start()
+        threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
+    """,
+    "open file": "f = open('left', 'w'); f.write('unflushed')",
+    "file in a cycle": "a = [open('left', 'wb')]; a.append(a); a[0].write(b'unflushed')",
+    "file held by a preloaded module": "import json; json.f = open('left', 'w'); json.f.write('x')",
+    "gzip left open": "import gzip; f = gzip.GzipFile('left', 'w', mtime=0); f.write(b'x' * 99)",
+    "replaced stdout": "import sys; sys.stdout = open('left', 'w'); print('there')",
+    "closed stdout": "import os; print('x'); os.close(1)",
+    "destructor": "class A:\n    def __del__(self): print('gone')\na = A()",
+    "destructor in a preloaded module": """
+        import json
+        class A:
+            def __del__(self, write=__import__("os").write): write(1, b"gone")
+        json.a = A()
+    """,
+    "generator": "def g():\n    try: yield\n    finally: print('closed')\nx = g(); next(x)",
+    "weakref": "import weakref\nclass A: pass\na = A(); weakref.finalize(a, print, 'bye')",
+    "c stdio": "import ctypes; ctypes.CDLL(None).printf(b'buffered')",
+    "logging": "import logging; logging.basicConfig(filename='left'); logging.error('x')",
+    "pickle": "import pickle\nclass A: pass\nprint(type(pickle.loads(pickle.dumps(A()))))",
+    "fork": "import os\npid = os.fork()\nif pid: os.wait()\nprint(bool(pid))",
+    "spawn": """
+        import multiprocessing
+        def f(x): return x * 2
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.map(f, [1, 2]))
+    """,
+    "source": "import inspect\ndef f(): pass\nprint(inspect.getsource(f), open(__file__).read())",
+    "argparse": "import argparse; argparse.ArgumentParser().parse_args()",
+    "unittest": "import unittest\nclass T(unittest.TestCase):\n def test(s): pass\n"
+                "print(unittest.defaultTestLoader.loadTestsFromName('__main__').countTestCases())",
+    "asyncio": "import asyncio; print(asyncio.run(asyncio.sleep(0, 'slept')))",
+    "collector": "import gc; print(gc.isenabled(), gc.get_threshold(), gc.get_debug())",
+    "long output": "print('x' * 100000)",
+    "memory": "import time; a = b'x' * (512 << 20); time.sleep(5)",
+}.items()}
+
+
+@contextlib.contextmanager
+def pooled(sbx, **tier):
+    """A broker with the tiers "test", which has a pool, and "cold", which has none."""
+    path = sbx.folder / "broker.sock"
+    cold = {key: value for key, value in tier.items() if key != "pool"}
+    sbx.configure(top={"broker": {"socket": path}, "tiers": {"cold": {"backend": "box", **cold}}},
+                  **{"pool": {"size": 2, "preload": ["json", "decimal"]}, **tier})
+    with sbx.serving(path) as broker:
+        yield broker
+
+
+def warm_result(sbx, *args, **more):
+    """Tries until a warm box has taken the run."""
+    for _ in range(200):
+        result = sbx.result(*args, **more)
+        if result["warm"]:
+            return result
+        time.sleep(0.1)
+    raise AssertionError(f"no warm box came: {(sbx.folder / 'broker.log').read_text()}")
+
+
+def assert_same(sbx, *args):
+    results = [warm_result(sbx, *args, input=b"one\ntwo"), sbx.result("-t", "cold", *args, input=b"one\ntwo")]
+    assert not results[1]["warm"] and results[1]["status"] not in ("error", "denied")
+    for result in results:
+        for key in VARIES:
+            del result[key]
+        for key in ("stdout", "stderr"):
+            result[key] = re.sub("0x[0-9a-f]+", "", result[key])
+    assert results[0] == results[1]
+
+
+@pytest.fixture(scope="module")
+def served(program, backend_named):
+    with harness.open_folder() as folder:
+        sbx = harness.Sbx(program, folder, backend_named("subprocess"))
+        with pooled(sbx, env={"PYTHONPATH": "/opt/mine"}):
+            yield sbx
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_warm_is_as_cold(served, name):
+    assert_same(served, "-c", PROGRAMS[name], "an argument", "", "--flag")
+
+
+@pytest.mark.parametrize("source", [
+    b"import sys; print(sys.argv, __file__); 1 / 0",
+    b"# coding: latin-1\nprint('\xe9')", b"print(1) # \xff", b"print(1)\0\nprint(2)", b"x = (\n"])
+@pytest.mark.parametrize("name", ["my script.py", "-dash.py"])
+def test_a_file_keeps_its_name_and_its_faults(served, name, source):
+    (served.folder / name).write_bytes(source)
+    assert_same(served, "--", name)
+
+
+def test_an_input_can_still_shadow_a_preloaded_module(served):
+    (served.folder / "decimal.py").write_text("print('mine')")
+    assert_same(served, "--in", "decimal.py", "-c", "import decimal, os; print(sorted(os.listdir()))")
+
+
+def test_modules_are_preloaded(served):
+    code = "import sys; print('decimal' in sys.modules)"
+    assert warm_result(served, "-c", code)["stdout"] == "True\n"
+    assert served.output(code, "-t", "cold") == "False\n"
+
+
+def test_limits_count_from_the_programs_start(sbx):
+    (sbx.folder / "slow.py").write_text("import time\nwhile time.process_time() < 1.5: pass")
+    with pooled(sbx, pool={"size": 1, "preload": ["slow"]}, read_only=[sbx.folder],
+                env={"PYTHONPATH": sbx.folder}, limits={"wall": "1s", "cpu_time": "1s"}):
+        result = warm_result(sbx, "-c", "import time; time.sleep(0.1)")
+        assert result["status"] == "exited" and result["usage"]["cpu_seconds"] < 1
+        assert warm_result(sbx, "--limit", "wall=100ms", "-c", "while 1: pass")["status"] == "timeout"
+
+
+@pytest.mark.parametrize("request_", [
+    ["--limit", "memory=64M", "-c", ""], ["--env", "A=1", "-c", ""], ["-l", "shell", "-c", ":"],
+    ["--exec", "true"]])
+def test_what_a_waiting_box_cannot_honour_runs_cold(served, request_):
+    warm_result(served, "-c", "")
+    time.sleep(0.3)
+    result = served.result(*request_)
+    assert (result["exit_code"], result["warm"]) == (0, False)
+
+
+def test_a_changed_secret_is_not_served_stale(sbx):
+    secret = sbx.folder / "secret"
+    secret.write_text("old")
+    with pooled(sbx, secrets={"KEY": secret}):
+        code = "import os; print(os.environ['KEY'])"
+        assert warm_result(sbx, "-c", code)["stdout"] == "old\n"
+        time.sleep(0.3)
+        secret.write_text("new")
+        assert sbx.output(code) == "new\n"
+
+
+def test_a_bad_preload_is_reported_and_runs_go_cold(sbx):
+    with pooled(sbx, pool={"size": 1, "preload": ["no_such_module"]}):
+        assert harness.eventually(lambda: "no_such_module" in (sbx.folder / "broker.log").read_text())
+        assert sbx.output("print(1)") == "1\n"
+
+
+def test_other_languages_get_a_waiting_box(sbx):
+    with pooled(sbx, pool={"size": 1, "language": "shell"}):
+        assert warm_result(sbx, "-l", "shell", "-c", "echo $0 $1", "x")["stdout"] == "main.sh x\n"
+
+
+def switches(pids):
+    return [open(f"/proc/{pid}/status").read().partition("voluntary_ctxt")[2] for pid in pids]
+
+
+def test_idle_boxes_use_no_cpu(sbx):
+    with pooled(sbx) as broker:
+        warm_result(sbx, "-c", "")
+
+        def is_still():
+            pids = [broker.pid, *harness.descendants(broker.pid)]
+            with contextlib.suppress(OSError):
+                before = switches(pids)
+                time.sleep(1)
+                return len(pids) > 8 and before == switches(pids)
+
+        assert harness.eventually(is_still)
+
+
+def test_every_backend_has_warm_boxes_that_serve_once(box):
+    code = "import os; print(os.listdir(), input()); open('trace', 'w')"
+    with pooled(box, pool={"size": 1, "preload": ["json"]}):
+        for _ in range(2):
+            result = warm_result(box, "-c", code, input=b"in")
+            assert (result["stdout"], result["stderr"]) == ("['main.py'] in\n", "")
+    assert harness.eventually(lambda: not box.backend.leftovers())
+
+
+def test_batch_keeps_warm_boxes_with_no_broker(sbx):
+    sbx.configure(pool={"size": 1})
+    with sbx.start("batch", text=True) as batch:
+        def is_warm():
+            print(json.dumps({"code": "print(1)"}), file=batch.stdin, flush=True)
+            result = json.loads(batch.stdout.readline())
+            assert result["stdout"] == "1\n"
+            return result["warm"]
+
+        assert harness.eventually(is_warm)
+        helpers = harness.descendants(batch.pid)
+    assert harness.eventually(lambda: not any(map(harness.is_alive, helpers)))
