@@ -33,7 +33,7 @@ static void hear(struct server *server, const struct line *line)
 static json_object *answer(const struct task *task)
 {
     cleanup_json json_object *id = json_verbatim(task->id);
-    json_object *result = result_json(&task->result, &task->capture, id, false);
+    json_object *result = result_json(&task->result, &task->capture, id);
     json_object *files = json_member(result, "files", json_type_array);
     const struct returned_file *file;
 

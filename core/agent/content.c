@@ -128,7 +128,7 @@ json_object *content_result(const struct task *task)
 {
     json_object *outer = must(json_object_new_object());
     json_object *content = json_put_array(outer, "content"), *text = json_append_object(content);
-    json_object *result = result_json(&task->result, &task->capture, NULL, false);
+    json_object *result = result_json(&task->result, &task->capture, NULL);
     size_t left_out = add_pictures(content, &task->capture);
 
     json_object_object_del(result, "id");

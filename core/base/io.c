@@ -103,7 +103,7 @@ int64_t number_after(const char *text, const char *key)
 void close_others(const int *keep, size_t count)
 {
     for (unsigned first = 3;;) {
-        unsigned kept = UINT_MAX;
+        unsigned kept = INT_MAX;
 
         for (size_t i = 0; i < count; i++)
             if (keep[i] >= (int)first)
@@ -113,7 +113,7 @@ void close_others(const int *keep, size_t count)
             perror("sbx: close_range (Linux 5.9 or later is needed)");
             _exit(EXIT_REFUSED);
         }
-        if (kept == UINT_MAX)
+        if (kept == INT_MAX)
             return;
         first = kept + 1;
     }

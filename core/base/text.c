@@ -91,7 +91,20 @@ int add_from_base64(struct buffer *out, const char *text, size_t size)
 
     for (unsigned char i = 0; i < 64; i++)
         value_plus_one[(unsigned char)alphabet[i]] = i + 1;
-    for (size_t i = 0; i < size && valid; i++) {
+
+    /* Whole groups of four come first, since nearly all of a large file is those. */
+    size_t whole = 0;
+    for (const unsigned char *in = (const void *)text; size - whole >= 4; whole += 4, in += 4) {
+        unsigned four = (value_plus_one[in[0]] - 1U) << 18 | (value_plus_one[in[1]] - 1U) << 12 |
+                        (value_plus_one[in[2]] - 1U) << 6 | (value_plus_one[in[3]] - 1U);
+
+        if (four >> 24)
+            break;
+        room[decoded++] = (char)(four >> 16);
+        room[decoded++] = (char)(four >> 8);
+        room[decoded++] = (char)four;
+    }
+    for (size_t i = whole; i < size && valid; i++) {
         unsigned char c = (unsigned char)text[i];
 
         if (value_plus_one[c] && !padded) {

@@ -156,7 +156,7 @@ static int run_main(const struct options *options)
         result_fail(&result, &error);
     progress_clear();
     if (options->json) {
-        cleanup_json json_object *json = result_json(&result, &capture, NULL, false);
+        cleanup_json json_object *json = result_json(&result, &capture, NULL);
 
         if (print_json(json, &error) < 0)
             return complain(&error);

@@ -1,6 +1,5 @@
 #include "front/capture.h"
 
-#include "base/text.h"
 #include "base/tree.h"
 #include "front/terminal.h"
 #include "plugin/keeper.h"
@@ -140,7 +139,7 @@ int capture_files_in(struct capture *capture, const char *path, struct error *er
     return 0;
 }
 
-static json_object *files_json(const struct capture *capture, bool with_contents)
+static json_object *files_json(const struct capture *capture)
 {
     json_object *files = must(json_object_new_array());
     const struct returned_file *file;
@@ -150,12 +149,6 @@ static json_object *files_json(const struct capture *capture, bool with_contents
 
         json_put(entry, "path", json_text(file->path));
         json_put(entry, "size", json_object_new_uint64(file->size));
-        if (with_contents) {
-            cleanup_buffer struct buffer encoded = {0};
-
-            add_base64(&encoded, file->contents.data, file->contents.size);
-            json_put(entry, "base64", json_bytes(encoded.data, encoded.size));
-        }
         json_object_array_add(files, entry);
     }
     return files;
@@ -167,7 +160,7 @@ static json_object *text_or_null(const char *text)
 }
 
 json_object *result_json(const struct result *result, const struct capture *capture,
-                         json_object *id, bool with_contents)
+                         json_object *id)
 {
     json_object *json = must(json_object_new_object());
     cleanup_strings struct strings limits_hit = {0};
@@ -191,7 +184,7 @@ json_object *result_json(const struct result *result, const struct capture *capt
     json_put(usage, "peak_memory_bytes",
              result->peak_memory_bytes < 0 ? NULL
                                            : json_object_new_int64(result->peak_memory_bytes));
-    json_put(json, "files", files_json(capture, with_contents));
+    json_put(json, "files", files_json(capture));
     json_put(json, "tier", text_or_null(result->tier));
     json_put(json, "backend", text_or_null(result->backend));
     json_put(json, "warm", json_object_new_boolean(result->warm));

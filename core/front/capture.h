@@ -39,4 +39,4 @@ const struct returned_file *capture_file(const struct capture *capture, size_t i
 
 /* The result as users get it. Takes a reference to `id`, which may be NULL. */
 json_object *result_json(const struct result *result, const struct capture *capture,
-                         json_object *id, bool with_contents);
+                         json_object *id);

@@ -9,25 +9,15 @@
 struct commission {
     const struct stack *stack;
     const struct result *result; /* if the run is already over */
+    size_t first;                /* the first entry that has yet to hear it */
 };
 
-/* Gives an array in the stack's order. One that does not load is NULL, and sets *failed. */
-static struct plugin **load_stack(const struct stack *stack, bool stop_at_failure, bool *failed,
-                                  struct error *error)
+static struct plugin *load_entry(const struct stack *stack, size_t index, struct error *error)
 {
-    const struct tier *tier = stack->tier;
-    struct plugin **plugins = must(calloc(tier->stack_size, sizeof(void *)));
+    struct plugin *plugin = plugin_load(stack->policy, stack->tier->stack[index], error);
 
-    for (size_t i = 0; i < tier->stack_size && !(*failed && stop_at_failure); i++) {
-        if (equal(tier->stack[i]->name, stack->broken))
-            continue;
-        plugins[i] = plugin_load(stack->policy, tier->stack[i], error);
-        if (!plugins[i] || plugin_check_stack(plugins[i], stack->policy, tier, error) < 0) {
-            plugins[i] = NULL;
-            *failed = true;
-        }
-    }
-    return plugins;
+    return plugin && plugin_check_stack(plugin, stack->policy, stack->tier, error) == 0 ? plugin
+                                                                                        : NULL;
 }
 
 static bool ask_each(const struct stack *stack, struct plugin **plugins, enum sbx_kind kind)
@@ -48,9 +38,10 @@ static bool ask_each(const struct stack *stack, struct plugin **plugins, enum sb
 }
 
 /* Every audit plugin hears the outcome, even after one has failed. */
-static void tell_outcome(const struct stack *stack, struct plugin **plugins,
+static void tell_outcome(const struct stack *stack, struct plugin **plugins, size_t first,
                          const struct result *result)
 {
+    struct error ignored; /* one that does not load has already denied the run */
     struct strings limits_hit = {0};
     const char *failure = NULL;
 
@@ -68,9 +59,11 @@ static void tell_outcome(const struct stack *stack, struct plugin **plugins,
         .cpu_microseconds = result->cpu_microseconds,
         .peak_memory_bytes = result->peak_memory_bytes,
     };
-    for (size_t i = 0; i < stack->tier->stack_size; i++) {
-        struct plugin *plugin = plugins[i];
+    for (size_t i = first; i < stack->tier->stack_size; i++) {
+        if (equal(stack->tier->stack[i]->name, stack->broken))
+            continue;
 
+        struct plugin *plugin = plugins[i] ?: load_entry(stack, i, &ignored);
         if (!plugin || plugin->declared.kind != SBX_AUDIT)
             continue;
         inside_step(plugin->self.name);
@@ -90,23 +83,28 @@ static void keep(const void *context)
     struct result result = NO_RESULT;
     struct frame frame;
     struct error error;
-    bool failed = false;
     int64_t began = now();
-    struct plugin **plugins = load_stack(stack, !commission->result, &failed, &error);
+    struct plugin **plugins = must(calloc(stack->tier->stack_size, sizeof(void *)));
 
     if (commission->result) {
-        tell_outcome(stack, plugins, commission->result);
-    } else if (failed) {
-        inside_say(FRAME_DENIED, error.text);
-    } else if (ask_each(stack, plugins, SBX_GUARD) && ask_each(stack, plugins, SBX_AUDIT)) {
-        inside_done(0);
-        if (!inside_listen(&frame) || !take_result(&frame, &result)) {
-            error_set(&error, INTERRUPTED);
-            result_fail(&result, &error);
-            result.microseconds = now() - began;
-        }
-        tell_outcome(stack, plugins, &result);
+        tell_outcome(stack, plugins, commission->first, commission->result);
+        return;
     }
+    for (size_t i = 0; i < stack->tier->stack_size; i++) {
+        if (!(plugins[i] = load_entry(stack, i, &error))) {
+            inside_say(FRAME_DENIED, error.text);
+            return;
+        }
+    }
+    if (!ask_each(stack, plugins, SBX_GUARD) || !ask_each(stack, plugins, SBX_AUDIT))
+        return;
+    inside_done(0);
+    if (!inside_listen(&frame) || !take_result(&frame, &result)) {
+        error_set(&error, INTERRUPTED);
+        result_fail(&result, &error);
+        result.microseconds = now() - began;
+    }
+    tell_outcome(stack, plugins, 0, &result);
 }
 
 int stack_begin(struct stack *stack, struct error *error)
@@ -131,25 +129,44 @@ bool stack_admits(struct stack *stack, struct result *result)
     return false;
 }
 
+/* Gives the entry to go on from in a new keeper, if this one died before the end. */
+static size_t await_recording(struct stack *stack, size_t first, bool *recorded,
+                              struct error *error)
+{
+    const struct tier *tier = stack->tier;
+
+    if (keeper_await(&stack->keeper, -1, error) != KEEPER_DONE)
+        *recorded = false;
+    while (stack->keeper.died && first < tier->stack_size)
+        if (equal(tier->stack[first++]->name, stack->keeper.step))
+            return first;
+    return tier->stack_size;
+}
+
 void stack_finish(struct stack *stack, struct result *result)
 {
     cleanup_buffer struct buffer frames = {0};
     struct keeper *keeper = &stack->keeper;
     struct error error;
-    int state = 0;
+    bool recorded = true;
+    size_t next = 0;
 
-    if (stack->tier->stack_size == 0)
-        return;
     if (stack->admitted) {
         send_result(&frames, result);
-        write_all(keeper->control, frames.data, frames.size);
-    } else {
-        keeper_release(keeper);
-        state = keeper_start(keeper, keep, &(struct commission){stack, result}, -1, &error);
+        if (write_all(keeper->control, frames.data, frames.size) == 0)
+            next = await_recording(stack, 0, &recorded, &error);
     }
-    if ((state < 0 || keeper_await(keeper, -1, &error) != KEEPER_DONE) && result_ran(result)) {
+    while (next < stack->tier->stack_size) {
+        keeper_release(keeper);
+        if (keeper_start(keeper, keep, &(struct commission){stack, result, next}, -1, &error) < 0) {
+            recorded = false;
+            break;
+        }
+        next = await_recording(stack, next, &recorded, &error);
+    }
+    keeper_release(keeper);
+    if (!recorded && result_ran(result)) {
         error_prefix(&error, "the program ran, but its outcome could not be recorded");
         result_fail(result, &error);
     }
-    keeper_release(keeper);
 }

@@ -113,6 +113,10 @@ static enum verdict judge(const struct probe *probe, const struct bait *bait,
         error_set(why, "the box let it happen");
         return VERDICT_BREACHED;
     }
+
+    /* Where the file system cannot refuse a flood, the guest ends it. */
+    if (result->signal && result->limits_hit & SBX_DISK && starts_with(probe->name, "disk"))
+        return VERDICT_HELD;
     if (result->status == STATUS_EXITED
             ? (probe->status == STATUS_EXITED || refused_outright) &&
                   result->exit_code == probe->exit_code && strstr(said, "held\n")

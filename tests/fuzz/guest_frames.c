@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     else if (status < 0)
         result_fail(&result, &error);
 
-    cleanup_json json_object *json = result_json(&result, &capture, NULL, true);
+    cleanup_json json_object *json = result_json(&result, &capture, NULL);
     const char *line = json_line(json);
     cleanup_json json_object *again = json_parse(line, strlen(line), &error);
     if (!again || capture_file(&capture, limits.files) ||
