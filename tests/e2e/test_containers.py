@@ -2,6 +2,7 @@
 import concurrent.futures
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import pty
@@ -16,6 +17,7 @@ import harness
 from containers import ENGINES, ContainerTests, failure, keepers, waiting_run
 from hosts import engine_proxy, engines, images
 
+SERIALS = itertools.count(1)
 WRITABLE_FOLDERS = """
 import os
 found = []
@@ -32,14 +34,15 @@ def connects(address, port):
 
 
 @contextlib.contextmanager
-def offered_image(box, engine, name="python", settings=None, before_layer=lambda: None):
-    """Sets the box's image to one that the engine must pull, from a registry on its loopback."""
-    listener = engine.listen()
-    port = listener.getsockname()[1]
-    image = f"127.0.0.1:{port}/library/{name}"
+def offered_image(box, engine, settings=None, before_layer=lambda: None):
+    """Sets the box's image to a new one, which the engine must pull from its own loopback."""
+    serial = next(SERIALS)
+    name = f"library/python{serial}"
+    image = f"127.0.0.1:{engines.REGISTRY_PORT}/{name}"
     box.configure(options={"image": image, "pull": True})
-    unseen = images.bare().read_bytes() + bytes(port)
-    with engine_proxy.registry(listener, unseen, settings or {}, before_layer):
+    unseen = images.bare().read_bytes() + bytes(512 * serial)
+    with engine_proxy.registry(engine.listen(engines.REGISTRY_PORT), name, unseen, settings or {},
+                               before_layer):
         yield image
 
 
@@ -167,8 +170,9 @@ print(os.path.exists("/bin/sh"), os.environ["FROM_IMAGE"], pwd.getpwuid(os.getui
         assert (done.returncode, done.stdout) == (0, b"1\n")
 
     def test_a_pull_that_fails(self, box, engine):
-        with offered_image(box, engine, "absent") as image:
-            assert f"could not pull {image}: " in failure(box)
+        with offered_image(box, engine) as image:
+            box.configure(options={"image": f"{image}:absent", "pull": True})
+            assert f"could not pull {image}:absent: " in failure(box)
 
     def test_a_pull_ends_with_sbx(self, box, engine):
         asked, released = threading.Event(), threading.Event()

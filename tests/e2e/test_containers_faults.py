@@ -39,6 +39,16 @@ def changing_create(change):
     return meddle
 
 
+def showing(changes):
+    def meddle(request):
+        if is_inspect(request):
+            real = json.loads(request.ask_engine()[1])
+            host = {**real["HostConfig"], **changes.get("HostConfig", {})}
+            return reply(200, {**real, **changes, "HostConfig": host})
+
+    return meddle
+
+
 def drop(body, docker_keys, podman_key):
     for key in docker_keys:
         body.get("HostConfig", {}).pop(key, None)
@@ -85,43 +95,30 @@ class TestDroppedSettings(ContainerTests):
     @pytest.mark.parametrize("limit", LIMITS)
     def test_a_limit_that_the_engine_only_claims(self, box, through_proxy, limit):
         dropping = changing_create(lambda body: drop(body, *LIMITS[limit]))
-
-        def meddle(request):
-            if not is_inspect(request):
-                return dropping(request)
-            shown = json.loads(request.ask_engine()[1])
-            shown["HostConfig"].update(Memory=256 << 20, MemorySwap=256 << 20, PidsLimit=65,
-                                       CpuQuota=100000, CpuPeriod=100000)
-            return reply(200, shown)
-
-        through_proxy(meddle, limits={"cpus": 1})
+        claiming = showing({"HostConfig": {"Memory": 256 << 20, "PidsLimit": 65,
+                                           "CpuQuota": 100000, "CpuPeriod": 100000}})
+        through_proxy(lambda request: dropping(request) or claiming(request), limits={"cpus": 1})
         assert f"does not hold `{limit}`" in failure(box)
 
     @pytest.mark.parametrize("shown, complaint", [
         ({"Mounts": [{"Destination": "/added", "RW": True}]}, "/added writable"),
         ({"HostConfig": {"ReadonlyRootfs": False}}, "root writable"),
         ({"HostConfig": {"NetworkMode": "host"}}, "network `host`"),
-        ({"HostConfig": {"MemorySwap": -1}}, "swap accounting"),
         ({"OCIRuntime": "runsc"}, '`runtime` to "runsc"')], ids=lambda value: str(value)[:30])
     def test_a_container_that_is_not_as_asked(self, box, through_proxy, shown, complaint):
-        def meddle(request):
-            if is_inspect(request):
-                real = json.loads(request.ask_engine()[1])
-                host = {**real["HostConfig"], **shown.get("HostConfig", {})}
-                return reply(200, {**real, **shown, "HostConfig": host})
-
-        through_proxy(meddle)
+        through_proxy(showing(shown))
         assert complaint in failure(box)
 
-    def test_an_engine_with_no_cgroups_under_a_runtime_that_hides_them(self, box, through_proxy):
+    @pytest.mark.parametrize("host, complaint", [({}, "uses no cgroups"),
+                                                 ({"MemorySwap": -1}, "swap accounting")], ids=str)
+    def test_what_the_guest_cannot_see_under_gvisor(self, box, through_proxy, host, complaint):
         def meddle(request):
             if request.path.endswith("/info"):
                 return reply(200, {"CgroupDriver": "none"})
-            if is_inspect(request):
-                return reply(200, {**json.loads(request.ask_engine()[1]), "OCIRuntime": "gvisor"})
+            return showing({"OCIRuntime": "gvisor", "HostConfig": host})(request)
 
         through_proxy(meddle, {"runtime": "gvisor"})
-        assert "uses no cgroups" in failure(box)
+        assert complaint in failure(box)
 
 
 def speaking(oldest, newest, libpod="5.8.2"):

@@ -92,8 +92,8 @@ def digest(content):
     return "sha256:" + hashlib.sha256(content).hexdigest()
 
 
-def registry(listener, tar, settings, before_layer):
-    """Serves one image, as library/python:latest. before_layer() may hold up its download."""
+def registry(listener, name, tar, settings, before_layer):
+    """Serves one image, as NAME:latest. before_layer() may hold up its download."""
     kind = "application/vnd.docker."
     layer = gzip.compress(tar, 0)
     config = json.dumps({"architecture": {"x86_64": "amd64"}.get(platform.machine(), "arm64"),
@@ -107,7 +107,7 @@ def registry(listener, tar, settings, before_layer):
     manifest = json.dumps({"schemaVersion": 2, "mediaType": manifest_type,
                            "config": entry("container.image.v1+json", config),
                            "layers": [entry("image.rootfs.diff.tar.gzip", layer)]}).encode()
-    contents = {"/v2/": b"{}", **{f"/v2/library/python/{name}": content for name, content in {
+    contents = {"/v2/": b"{}", **{f"/v2/{name}/{path}": content for path, content in {
         "manifests/latest": manifest, f"manifests/{digest(manifest)}": manifest,
         f"blobs/{digest(config)}": config, f"blobs/{digest(layer)}": layer}.items()}}
 

@@ -25,6 +25,7 @@ from hosts import images
 
 IMAGE = "localhost/sbx-test:full"
 ADDRESS = "192.0.2.1"  # of the engine's host, as a container with an open network sees it
+REGISTRY_PORT = 5000  # on that host's loopback, where plain HTTP is allowed
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 CLONE_NEWNET = 0x40000000
 
@@ -160,13 +161,13 @@ class Engine:
         return self.containers() + [name for name in self.volumes()
                                     if not name.startswith("sbx-guest-")]
 
-    def listen(self):
+    def listen(self, port=0):
         """A TCP listener on every address of the engine's private network namespace."""
         def make():
             with open(f"/proc/{self.init}/ns/net") as namespace:
                 if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
                     raise OSError(ctypes.get_errno(), "setns")
-            return socket.create_server(("0.0.0.0", 0))
+            return socket.create_server(("0.0.0.0", port))
 
         with concurrent.futures.ThreadPoolExecutor(1) as thread:
             return thread.submit(make).result()
@@ -209,12 +210,12 @@ class Podman(Engine):
     def daemon_command(self):
         (self.folder / "containers.conf").write_text(self.CONFIGURATION)
         (self.folder / "registries.conf").write_text(
-            '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n')
+            f'[[registry]]\nlocation = "127.0.0.1:{REGISTRY_PORT}"\ninsecure = true\n')
         return [*self.podman(), "system", "service", "--time=0", f"unix://{self.socket}"]
 
     def podman(self):
-        return ["env", f"CONTAINERS_CONF={self.folder}/containers.conf",
-                f"CONTAINERS_REGISTRIES_CONF={self.folder}/registries.conf", self.program,
+        return ["env", f"CONTAINERS_CONF={self.folder}/containers.conf", self.program,
+                "--registries-conf", self.folder / "registries.conf",
                 "--root", self.folder / "data", "--storage-driver", "overlay"]
 
     def client(self):

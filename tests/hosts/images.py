@@ -117,6 +117,8 @@ def pack(name, files, generated):
     packed = cache / f"{name}-{digest}.tar"
     if not packed.exists():
         cache.mkdir(parents=True, exist_ok=True)
+        for outdated in set(cache.glob(f"{name}-*.tar")) - {packed}:
+            outdated.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             draft = Path(scratch) / "draft.tar"
             subprocess.run(["tar", "-cf", draft, "-C", "/", "--no-recursion", "-T", "-"],

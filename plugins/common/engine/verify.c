@@ -10,14 +10,16 @@
 static int verify_limits(const struct engine *engine, const struct plan *plan, json_object *host,
                          struct error *error)
 {
+    /* A machine with no swap needs no limit on it. The guest can tell, if it shares the kernel. */
+    int64_t with_swap = runtime_has_own_kernel(engine->runtime) ? plan->memory : 0;
     const struct {
         const char *key;
-        int64_t wanted;
+        int64_t wanted; /* 0 for anything */
         const char *limit;
         const char *need;
     } settings[] = {
         {"Memory", plan->memory, "memory", "the memory controller"},
-        {"MemorySwap", plan->memory, "memory", "swap accounting (boot with swapaccount=1)"},
+        {"MemorySwap", with_swap, "memory", "swap accounting (boot with swapaccount=1)"},
         {"PidsLimit", plan->pids, "processes", "the pids controller"},
         {"CpuQuota", plan->cpu_quota, "cpus", "the cpu controller"},
         {"CpuPeriod", plan->cpu_period, "cpus", "the cpu controller"},
