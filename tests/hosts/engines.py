@@ -29,11 +29,11 @@ REGISTRY_PORT = 5000  # on that host's loopback, where plain HTTP is allowed
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 CLONE_NEWNET = 0x40000000
 
-# PID 1 of the namespaces. It hides the places where engines write whatever they are told, then
+# PID 1 of the namespaces. It hides the host's engine settings and state behind empty folders, then
 # reaps orphans until its stdin closes, which happens even if the tests are killed.
 HOLDER = f"""
 set -e
-for folder in /run /dev/shm /opt /var/lib /etc/docker /etc/cni; do
+for folder in /run /dev/shm /opt /var/lib /etc/docker /etc/cni /etc/containers; do
     if [ -d $folder ]; then mount -t tmpfs -o mode=755 private $folder; fi
 done
 ip link set lo up
@@ -193,30 +193,35 @@ class Docker(Engine):
 class Podman(Engine):
     name = "podman"
 
-    # crun refuses a mixed cgroup layout, and Podman's own ulimits can be above the hard ones.
-    CONFIGURATION = """
-        [containers]
-        default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
-        [engine]
-        runtime = "runc"
-        cgroup_manager = "cgroupfs"
-        events_logger = "file"
-    """
+    CONFIGURATION = {
+        # crun refuses a mixed cgroup layout, and Podman's own ulimits can be above the hard ones.
+        "containers.conf": """
+            [containers]
+            default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+            [engine]
+            runtime = "runc"
+            cgroup_manager = "cgroupfs"
+            events_logger = "file"
+        """,
+        "registries.conf": f"""
+            [[registry]]
+            location = "127.0.0.1:{REGISTRY_PORT}"
+            insecure = true
+        """,
+        "policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}',
+    }
 
     def __init__(self, folder, program="/usr/bin/podman"):
         super().__init__(folder)
         self.program = program
 
     def daemon_command(self):
-        (self.folder / "containers.conf").write_text(self.CONFIGURATION)
-        (self.folder / "registries.conf").write_text(
-            f'[[registry]]\nlocation = "127.0.0.1:{REGISTRY_PORT}"\ninsecure = true\n')
+        for name, text in self.CONFIGURATION.items():
+            Path(f"/proc/{self.init}/root/etc/containers/{name}").write_text(text)
         return [*self.podman(), "system", "service", "--time=0", f"unix://{self.socket}"]
 
     def podman(self):
-        return ["env", f"CONTAINERS_CONF={self.folder}/containers.conf", self.program,
-                "--registries-conf", self.folder / "registries.conf",
-                "--root", self.folder / "data", "--storage-driver", "overlay"]
+        return [self.program, "--root", self.folder / "data", "--storage-driver", "overlay"]
 
     def client(self):
         return self.inside(*self.podman())
