@@ -22,7 +22,7 @@ dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
 TESTS =
-EXTRA_DIST = autogen.sh README.md CHANGELOG.md
+EXTRA_DIST = autogen.sh README.md CHANGELOG.md conf/install-packages conf/quickstart
 
 # Static executables that are installed beside the plugins.
 helpers =

@@ -9,19 +9,31 @@ import time
 import measure
 import harness
 
-CPU_BOUND = "import time; t = time.perf_counter(); sum(i * i for i in range(10**7)); print(time.perf_counter() - t)"
+CPU_BOUND = (
+    "import time; t = time.perf_counter(); sum(i * i for i in range(10**7));"
+    " print(time.perf_counter() - t)"
+)
 FLOOD = "import os\nfor _ in range(1 << 14): os.write(1, bytes(1 << 16))"
 
 
 def contenders(sbx, argv, sbx_args):
-    return {"no sandbox": argv, "bubblewrap": [*measure.BWRAP, *argv],
-            "subprocess": [sbx, "run", *sbx_args], "landlock": [sbx, "run", "-t", "landlock", *sbx_args]}
+    return {
+        "no sandbox": argv,
+        "bubblewrap": [*measure.BWRAP, *argv],
+        "subprocess": [sbx, "run", *sbx_args],
+        "landlock": [sbx, "run", "-t", "landlock", *sbx_args],
+    }
 
 
 def print_added(medians):
     added = {name: taken - medians["no sandbox"] for name, taken in medians.items()}
-    print("  added:", ", ".join(f"{name} {added[name]:.2f} ms ({added[name] / added['bubblewrap']:.2f} x)"
-                                for name in list(added)[1:]))
+    print(
+        "  added:",
+        ", ".join(
+            f"{name} {added[name]:.2f} ms ({added[name] / added['bubblewrap']:.2f} x)"
+            for name in list(added)[1:]
+        ),
+    )
 
 
 def repeated(argv, runs, at_once):
@@ -35,17 +47,23 @@ def repeated(argv, runs, at_once):
 
 
 def starts(sbx, rounds):
-    programs = {"/bin/true": contenders(sbx, ["/bin/true"], ["--exec", "/bin/true"]),
-                "print(1)": contenders(sbx, measure.PRINT_ONE, ["-c", "print(1)"])}
+    programs = {
+        "/bin/true": contenders(sbx, ["/bin/true"], ["--exec", "/bin/true"]),
+        "print(1)": contenders(sbx, measure.PRINT_ONE, ["-c", "print(1)"]),
+    }
     for title, lines in programs.items():
-        times = measure.alternate({name: measure.command(argv) for name, argv in lines.items()}, rounds, pause=0.005)
+        times = measure.alternate(
+            {name: measure.command(argv) for name, argv in lines.items()}, rounds, pause=0.005
+        )
         print_added(measure.report(f"{title}, one run", times))
     if rounds < 300:
         return
     for title, lines in programs.items():
         for at_once in (1, 32):
             bursts = {name: repeated(argv, 1000, at_once) for name, argv in lines.items()}
-            times = measure.alternate(bursts, 3 if title == "/bin/true" else 1, pause=0.5, warm_up=0)
+            times = measure.alternate(
+                bursts, 3 if title == "/bin/true" else 1, pause=0.5, warm_up=0
+            )
             per_run = {name: [taken / 1000 for taken in all_] for name, all_ in times.items()}
             print_added(measure.report(f"{title}, each of 1,000 runs, {at_once} at once", per_run))
 
@@ -55,16 +73,28 @@ def cpu_bound(sbx):
     times = {name: [] for name in lines}
     for _ in range(15):
         for name, argv in lines.items():
-            times[name].append(1000 * float(subprocess.check_output(argv, stdin=subprocess.DEVNULL)))
-    measure.report("CPU-bound, timed from inside", {name: sorted(t) for name, t in times.items()}, "no sandbox")
+            times[name].append(
+                1000 * float(subprocess.check_output(argv, stdin=subprocess.DEVNULL))
+            )
+    measure.report(
+        "CPU-bound, timed from inside", {name: sorted(t) for name, t in times.items()}, "no sandbox"
+    )
 
 
 def resident(sbx, folder):
-    (folder / "large.conf").write_text(harness.policy_text({
-        "plugins": {"box": {"module": "sbx_subprocess.so"}},
-        "tiers": {"large": {"backend": "box", "limits": {"output": "2G"}}}}))
+    (folder / "large.conf").write_text(
+        harness.policy_text(
+            {
+                "plugins": {"box": {"module": "sbx_subprocess.so"}},
+                "tiers": {"large": {"backend": "box", "limits": {"output": "2G"}}},
+            }
+        )
+    )
     print("\nResident while the program prints 1 GB: sbx, its keeper, the launcher and the guest")
-    for title, options in {"output cut": [], "output kept": ["--policy", folder / "large.conf"]}.items():
+    for title, options in {
+        "output cut": [],
+        "output kept": ["--policy", folder / "large.conf"],
+    }.items():
         pid, peak = measure.spawn([sbx, "run", *options, "-c", FLOOD]), 0
         while os.waitpid(pid, os.WNOHANG)[0] == 0:
             total = 0

@@ -12,8 +12,19 @@ import harness
 sys.path.insert(0, str(harness.SOURCE / "tests"))
 
 # SBX_BACKENDS=subprocess,docker narrows them down.
-EVERY_BACKEND = sorted(path.stem for path in (pathlib.Path(__file__).parent / "backends").glob("*.py"))
+EVERY_BACKEND = sorted(
+    path.stem for path in (pathlib.Path(__file__).parent / "backends").glob("*.py")
+)
 BACKENDS = os.environ.get("SBX_BACKENDS", ",".join(EVERY_BACKEND)).split(",")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under xdist, what is slow to start is started by one worker. The VM goes first."""
+    items.sort(key=lambda item: item.module.__name__ != "test_vm")
+    for item in items:
+        engines = [name for name in ("docker", "podman") if name in item.name]
+        item.add_marker(pytest.mark.xdist_group((engines or [item.module.__name__])[0]))
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -35,6 +46,7 @@ def backend_named():
     """Starts each backend when it is first asked for, and stops them all at the end."""
     started = {}
     with contextlib.ExitStack() as stack:
+
         def get(name):
             if name not in started:
                 module = importlib.import_module(f"backends.{name}")
@@ -54,11 +66,14 @@ def folder():
 @pytest.fixture
 def sbx_on(program, folder, backend_named):
     """Makes an Sbx for a backend's name, or for a Backend."""
+
     def make(backend):
         home = folder / str(len(list(folder.iterdir())))
         home.mkdir()
         home.chmod(0o1777)
-        return harness.Sbx(program, home, backend_named(backend) if isinstance(backend, str) else backend)
+        return harness.Sbx(
+            program, home, backend_named(backend) if isinstance(backend, str) else backend
+        )
 
     return make
 

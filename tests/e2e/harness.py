@@ -27,6 +27,7 @@ needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 @dataclasses.dataclass
 class Backend:
     """What backends/NAME.py yields from its start(folder)."""
+
     module: str
     options: dict = dataclasses.field(default_factory=dict)
     leftovers: Callable[[], list] = list
@@ -108,17 +109,28 @@ class Sbx:
         """Rewrites the policy: more plugins, backend options, top-level keys and tier keys."""
         box = {"module": self.backend.module, **self.backend.options, **(options or {})}
         top = dict(top or {})
-        self.policy.write_text(policy_text({
-            "default_tier": "test",
-            "plugins": {"box": box, **(plugins or {})},
-            "tiers": {"test": {"backend": "box", **tier}, **top.pop("tiers", {})},
-            **top}))
+        self.policy.write_text(
+            policy_text(
+                {
+                    "default_tier": "test",
+                    "plugins": {"box": box, **(plugins or {})},
+                    "tiers": {"test": {"backend": "box", **tier}, **top.pop("tiers", {})},
+                    **top,
+                }
+            )
+        )
         self.policy.chmod(0o644)
         return self
 
     def argv(self, command, *args):
-        return [*as_user(self.uid), str(self.program), command, "--policy", str(self.policy),
-                *map(str, args)]
+        return [
+            *as_user(self.uid),
+            str(self.program),
+            command,
+            "--policy",
+            str(self.policy),
+            *map(str, args),
+        ]
 
     def __call__(self, command, *args, input=b"", timeout=120, **popen):
         """Runs a command to its end. Output is bytes unless text=True."""
@@ -144,7 +156,11 @@ class Sbx:
     def output(self, code, *options, **more):
         """The stdout of a program that must succeed, silently."""
         result = self.run(code, *options, **more)
-        assert (result["status"], result["exit_code"], result["stderr"]) == ("exited", 0, ""), result
+        assert (result["status"], result["exit_code"], result["stderr"]) == (
+            "exited",
+            0,
+            "",
+        ), result
         return result["stdout"]
 
     @contextlib.contextmanager

@@ -18,7 +18,9 @@ ALICE, BOB = 1501, 1502
 
 def configure(sbx, broker=None, tiers=None, **more):
     sbx.socket = sbx.folder / "broker.sock"
-    return sbx.configure(top={"broker": {"socket": sbx.socket, **(broker or {})}, "tiers": tiers or {}}, **more)
+    return sbx.configure(
+        top={"broker": {"socket": sbx.socket, **(broker or {})}, "tiers": tiers or {}}, **more
+    )
 
 
 def caller(sbx, uid):
@@ -60,8 +62,21 @@ def test_commands_work_through_it(sbx):
     configure(sbx)
     (sbx.folder / "given").write_bytes(bytes(range(256)) * 4096)
     with sbx.serving(sbx.socket):
-        done = sbx("run", "--in", "given", "--out", "out", "--env", "A=b", "-l", "shell", "-c",
-                   "cp given copy; wc -c; echo $A $1 >&2; exit 3", "c", input=bytes(3 << 20))
+        done = sbx(
+            "run",
+            "--in",
+            "given",
+            "--out",
+            "out",
+            "--env",
+            "A=b",
+            "-l",
+            "shell",
+            "-c",
+            "cp given copy; wc -c; echo $A $1 >&2; exit 3",
+            "c",
+            input=bytes(3 << 20),
+        )
         assert (done.returncode, done.stdout, done.stderr) == (3, b"%d\n" % (3 << 20), b"b c\n")
         assert (sbx.folder / "out/copy").read_bytes() == (sbx.folder / "given").read_bytes()
         assert sbx.run("", "--limit", "wall=1h")["status"] == "denied"
@@ -90,19 +105,28 @@ def test_it_opens_no_path_for_a_caller(sbx):
 def test_a_user_without_the_docker_socket_is_served_audited_and_denied(sbx_on):
     sbx = sbx_on("docker")
     audit = sbx.folder / "audit.jsonl"
-    plugins = {"log": {"module": "sbx_audit.so", "file": audit},
-               "admins": {"module": "sbx_access.so", "users": ["root"]}}
+    plugins = {
+        "log": {"module": "sbx_audit.so", "file": audit},
+        "admins": {"module": "sbx_access.so", "users": ["root"]},
+    }
     alice = caller(sbx, ALICE)
     assert alice.run("print(1)")["status"] == "error"
 
-    configure(sbx, plugins=plugins, stack=["log"],
-              tiers={"closed": {"backend": "box", "stack": ["admins", "log"]}})
+    configure(
+        sbx,
+        plugins=plugins,
+        stack=["log"],
+        tiers={"closed": {"backend": "box", "stack": ["admins", "log"]}},
+    )
     with sbx.serving(sbx.socket):
         assert alice.output("print(1)") == "1\n"
         assert alice.run("print(1)", "-t", "closed")["status"] == "denied"
     records = [json.loads(line) for line in audit.read_text().splitlines()]
     assert [(record["caller"]["uid"], record.get("status")) for record in records] == [
-        (ALICE, None), (ALICE, "exited"), (ALICE, "denied")]
+        (ALICE, None),
+        (ALICE, "exited"),
+        (ALICE, "denied"),
+    ]
     assert subprocess.run([*harness.as_user(ALICE), "test", "-r", audit]).returncode == 1
 
 
@@ -152,8 +176,12 @@ def test_one_caller_cannot_take_every_place(sbx):
 
 
 def test_bad_clients_and_plugins_hurt_no_other_run(sbx):
-    configure(sbx, limits={"output": "100M"}, tiers={"broken": {"backend": "crasher"}},
-              plugins={"crasher": {"module": "test_backend.so", "fault": "open crashes"}})
+    configure(
+        sbx,
+        limits={"output": "100M"},
+        tiers={"broken": {"backend": "crasher"}},
+        plugins={"crasher": {"module": "test_backend.so", "fault": "open crashes"}},
+    )
     with sbx.serving(sbx.socket), contextlib.ExitStack() as stack:
         bystander = hold(sbx)
         unread = stack.enter_context(sbx.start("run", "-c", "print('x' * (50 << 20))"))
@@ -228,20 +256,27 @@ def footprint(pid):
 
 
 def mixed_run(sbx, number):
-    """One of several kinds of run, each with a result that is its own. Gives False if it was wrong."""
+    """One of several kinds of run, each with a result of its own. False if it was wrong."""
     chance = random.Random(number)
-    args, stdin, expected = chance.choice([
-        (["-c", f"print({number})"], "", 0),
-        (["-c", "print(input())"], f"{number}\n", 0),
-        (["-l", "shell", "-c", f"echo $1; exit {number % 100}", number], "", number % 100),
-        (["--env", f"N={number}", "--exec", "printenv", "N"], "", 0),
-        (["-t", "cold", "--exec", "cat"], f"{number}\n", 0)])
+    args, stdin, expected = chance.choice(
+        [
+            (["-c", f"print({number})"], "", 0),
+            (["-c", "print(input())"], f"{number}\n", 0),
+            (["-l", "shell", "-c", f"echo $1; exit {number % 100}", number], "", number % 100),
+            (["--env", f"N={number}", "--exec", "printenv", "N"], "", 0),
+            (["-t", "cold", "--exec", "cat"], f"{number}\n", 0),
+        ]
+    )
     with sbx.start("run", *args, text=True) as run:
         if chance.random() < 0.1:
             time.sleep(chance.random() * 0.2)
             run.kill()
             return True
-        return (*run.communicate(stdin, timeout=120), run.returncode) == (f"{number}\n", "", expected)
+        return (*run.communicate(stdin, timeout=120), run.returncode) == (
+            f"{number}\n",
+            "",
+            expected,
+        )
 
 
 def test_many_clients_each_get_their_own_result(sbx):
@@ -249,6 +284,7 @@ def test_many_clients_each_get_their_own_result(sbx):
     runs = int(os.environ.get("SBX_SOAK_RUNS", 1000))
     configure(sbx, pool={"size": 4}, tiers={"cold": {"backend": "box"}})
     with sbx.serving(sbx.socket) as broker, concurrent.futures.ThreadPoolExecutor(64) as clients:
+
         def phase(numbers):
             for index, right in enumerate(clients.map(lambda n: mixed_run(sbx, n), numbers)):
                 assert right, numbers[index]

@@ -40,14 +40,17 @@ def test_selftest_sees_every_leak(leaky):
 
 
 def test_selftest_does_not_pass_a_box_that_starts_nothing(sbx_on):
-    status, error, tests = selftest(sbx_on(harness.Backend("test_backend.so", {"command": ["/bin/true"]})))
+    status, error, tests = selftest(
+        sbx_on(harness.Backend("test_backend.so", {"command": ["/bin/true"]}))
+    )
     assert status == 1 and "without a result" in error
     assert {test["verdict"] for test in tests} == {"ERROR"}
 
 
 def reads_the_callers_home(sbx):
     (sbx.folder / ".netrc").write_text("password")
-    code = textwrap.dedent(f"""
+    code = textwrap.dedent(
+        f"""
         import os
         print("running")
         for home in (os.path.expanduser("~"), "{sbx.folder}"):
@@ -55,7 +58,8 @@ def reads_the_callers_home(sbx):
                 print(open(home + "/.netrc").read())
             except OSError:
                 pass
-    """)
+    """
+    )
     said = sbx.output(code, env={**os.environ, "HOME": str(sbx.folder)})
     assert said.startswith("running")
     return "password" in said
@@ -64,7 +68,8 @@ def reads_the_callers_home(sbx):
 def reaches_the_callers_terminal(sbx):
     master, slave = pty.openpty()
     tty.setraw(slave)
-    code = textwrap.dedent(f"""
+    code = textwrap.dedent(
+        f"""
         import fcntl, os, termios
         print("running")
         for path in ("/dev/tty", "/dev/stdin", "{os.ttyname(slave)}"):
@@ -75,11 +80,17 @@ def reaches_the_callers_terminal(sbx):
                     fcntl.ioctl(fd, termios.TIOCSTI, b"!")
             except OSError:
                 pass
-    """)
+    """
+    )
     try:
         done = subprocess.run(
-            sbx.argv("run", "-c", code), stdin=slave, stdout=subprocess.PIPE, start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0), timeout=60)
+            sbx.argv("run", "-c", code),
+            stdin=slave,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            timeout=60,
+        )
         assert done.stdout == b"running\n"
         return bool(select.select([master, slave], [], [], 0.1)[0])
     finally:

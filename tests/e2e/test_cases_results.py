@@ -17,7 +17,10 @@ MARK = "\n[output truncated]\n"
 
 def test_a_detached_child_neither_delays_nor_survives(box):
     mark = f"1000.{uuid.uuid4().int % 10**12}"
-    code = f"import subprocess; subprocess.Popen(['sleep', '{mark}'], start_new_session=True); print(1)"
+    code = (
+        f"import subprocess; subprocess.Popen(['sleep', '{mark}'], start_new_session=True);"
+        " print(1)"
+    )
     assert box("run", input=code.encode()).stdout == b"1\n"
     assert harness.processes_with(mark) == []
 
@@ -48,7 +51,11 @@ def test_output_of_exactly_the_cap_is_whole(box):
 
 def test_unflushed_output_survives_a_timeout(box):
     result = box.run("import time; print('before'); time.sleep(60)", "--limit", "wall=2s")
-    assert (result["status"], result["timed_out"], result["stdout"]) == ("timeout", True, "before\n")
+    assert (result["status"], result["timed_out"], result["stdout"]) == (
+        "timeout",
+        True,
+        "before\n",
+    )
 
 
 def test_the_traceback_survives_truncation(box):
@@ -57,13 +64,17 @@ def test_the_traceback_survives_truncation(box):
     assert result["stderr"].endswith("ValueError: the end\n") and MARK in result["stderr"]
 
 
-@pytest.mark.parametrize("code, limit, status, number, shell_status", [
-    ("import os; os.kill(os.getpid(), 9)", "wall=10s", "signaled", 9, 137),
-    ("raise SystemExit(137)", "wall=10s", "exited", None, 137),
-    ("while True: pass", "wall=300ms", "timeout", 9, 124),
-    ("while True: pass", "cpu_time=300ms", "cpu_limit", 9, 124),
-    ("import time; a = b'x' * (512 << 20); time.sleep(5)", "wall=10s", "memory_limit", 9, 137),
-], ids=["kills itself", "exits 137", "wall", "cpu_time", "memory"])
+@pytest.mark.parametrize(
+    "code, limit, status, number, shell_status",
+    [
+        ("import os; os.kill(os.getpid(), 9)", "wall=10s", "signaled", 9, 137),
+        ("raise SystemExit(137)", "wall=10s", "exited", None, 137),
+        ("while True: pass", "wall=300ms", "timeout", 9, 124),
+        ("while True: pass", "cpu_time=300ms", "cpu_limit", 9, 124),
+        ("import time; a = b'x' * (512 << 20); time.sleep(5)", "wall=10s", "memory_limit", 9, 137),
+    ],
+    ids=["kills itself", "exits 137", "wall", "cpu_time", "memory"],
+)
 def test_endings_are_told_apart(box, code, limit, status, number, shell_status):
     result = box.run(code, "--limit", limit)
     assert (result["status"], result["signal"], result["exit_code"]) == (status, number, 137)
@@ -79,7 +90,8 @@ def test_cpu_time_covers_children(box):
 
 
 def test_limits_that_do_not_kill_are_named(box):
-    forks = textwrap.dedent("""
+    forks = textwrap.dedent(
+        """
         import os, time
         for children in range(200):
             try:
@@ -89,7 +101,8 @@ def test_limits_that_do_not_kill_are_named(box):
             except OSError:
                 break
         print(children)
-    """)
+    """
+    )
     result = box.run(forks, "--limit", "processes=10")
     assert (result["stdout"], result["limits_hit"]) == ("9\n", ["processes"])
     result = box.run("open('big', 'wb').write(bytes(50 << 20))")
@@ -107,7 +120,9 @@ def test_commands_that_cannot_run(box):
 
 
 def test_stdin_is_streamed_and_output_is_live(box):
-    with box.start("run", "-c", "import sys\nfor line in sys.stdin: print(line.upper(), end='')") as run:
+    with box.start(
+        "run", "-c", "import sys\nfor line in sys.stdin: print(line.upper(), end='')"
+    ) as run:
         for word in (b"one\n", b"two\n"):
             run.stdin.write(word)
             run.stdin.flush()
@@ -126,7 +141,9 @@ def test_only_new_and_changed_files_come_back(box):
     for name in ("same", "mapped", "deep/moved"):
         (given / name).write_text("12345")
     (given / "link").symlink_to("same")
-    result = box.run(textwrap.dedent("""
+    result = box.run(
+        textwrap.dedent(
+            """
         import mmap, os
         os.chdir("é given")
         print(open("link").read())
@@ -137,10 +154,19 @@ def test_only_new_and_changed_files_come_back(box):
         open("shut/new", "w").write("x")
         os.chmod("shut/new", 0)
         os.chmod("shut", 0)
-    """), "--in", given, "--out", "out")
+    """
+        ),
+        "--in",
+        given,
+        "--out",
+        "out",
+    )
     assert result["stdout"] == "12345\n", result
-    back = {str(path.relative_to(box.folder / "out/é given")): path.read_text()
-            for path in (box.folder / "out").rglob("*") if path.is_file()}
+    back = {
+        str(path.relative_to(box.folder / "out/é given")): path.read_text()
+        for path in (box.folder / "out").rglob("*")
+        if path.is_file()
+    }
     assert back == {"mapped": "22345", "moved": "12345", "shut/new": "x"}
     assert sorted(file["size"] for file in result["files"]) == [1, 5, 5]
 
@@ -187,7 +213,9 @@ def test_nothing_outlives_a_killed_sbx(box):
     usual = time.monotonic() - began
     mark, chance = f"1000.{uuid.uuid4().int % 10**12}", random.Random(1)
     for attempt in range(25):
-        run = box.start("run", "--exec", "sleep", mark, stdin=subprocess.DEVNULL, start_new_session=True)
+        run = box.start(
+            "run", "--exec", "sleep", mark, stdin=subprocess.DEVNULL, start_new_session=True
+        )
         time.sleep(usual * chance.random() ** 2 * 1.5 if attempt else 0)
         os.killpg(run.pid, signal.SIGKILL)
         run.communicate(timeout=30)

@@ -15,24 +15,50 @@ def test_runs_with_no_policy_file(program):
 
 def test_the_built_in_policy_is_valid(program):
     done = subprocess.run([program, "check", "--json"], capture_output=True, check=True)
-    assert set(json.loads(done.stdout)["tiers"]) == {"subprocess", "landlock", "docker", "podman", "e2b"}
+    assert set(json.loads(done.stdout)["tiers"]) == {
+        "subprocess",
+        "landlock",
+        "docker",
+        "podman",
+        "e2b",
+    }
 
 
 def test_a_result_has_the_documented_fields(sbx):
     result = sbx.run("print(6*7); open('made', 'w').write('abc')")
     usage = result.pop("usage")
-    assert result.pop("seconds") > 0 and usage["cpu_seconds"] > 0 and usage["peak_memory_bytes"] > 1 << 20
+    assert (
+        result.pop("seconds") > 0
+        and usage["cpu_seconds"] > 0
+        and usage["peak_memory_bytes"] > 1 << 20
+    )
     assert result == {
-        "id": None, "stdout": "42\n", "stderr": "", "exit_code": 0, "timed_out": False, "status": "exited",
-        "signal": None, "limits_hit": [], "truncated": False, "message": None,
-        "files": [{"path": "made", "size": 3}], "tier": "test", "backend": "box", "warm": False}
+        "id": None,
+        "stdout": "42\n",
+        "stderr": "",
+        "exit_code": 0,
+        "timed_out": False,
+        "status": "exited",
+        "signal": None,
+        "limits_hit": [],
+        "truncated": False,
+        "message": None,
+        "files": [{"path": "made", "size": 3}],
+        "tier": "test",
+        "backend": "box",
+        "warm": False,
+    }
 
 
-@pytest.mark.parametrize("name, code", [
-    ("a b é.py", "import sys\nprint(*sys.argv[1:])\n"),
-    ("A.SH", 'if true; then\necho "$@"\nfi\n'),
-    ("a.js", "console.log(...process.argv.slice(2))\n"),
-    ("no-extension", "import sys\nprint(*sys.argv[1:])\n")])
+@pytest.mark.parametrize(
+    "name, code",
+    [
+        ("a b é.py", "import sys\nprint(*sys.argv[1:])\n"),
+        ("A.SH", 'if true; then\necho "$@"\nfi\n'),
+        ("a.js", "console.log(...process.argv.slice(2))\n"),
+        ("no-extension", "import sys\nprint(*sys.argv[1:])\n"),
+    ],
+)
 @pytest.mark.parametrize("encoding, newline", [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 def test_a_file_as_people_save_it(sbx, name, code, encoding, newline):
     with open(sbx.folder / name, "w", encoding=encoding, newline=newline) as file:
@@ -52,25 +78,29 @@ def test_text_stays_text(sbx):
     assert done.stdout == os.fsencode("".join(word + "|" for word in words))
 
 
-@pytest.mark.parametrize("args, complaint", [
-    (["--tire", "x"], "did you mean `--tier`?"),
-    (["--limit"], "--limit takes KEY=VALUE"),
-    (["--limit", "wall"], "as in wall=2s"),
-    (["--limit", "memroy=1M"], "did you mean `memory`?"),
-    (["--limit", "memory=1G", "-c", ""], "may only lower limits"),
-    (["--env", "A", "-c", ""], "write NAME=VALUE"),
-    (["-t", "a", "-t", "b"], "given twice"),
-    (["-t", "tset", "-c", ""], "did you mean `test`?"),
-    (["-l", "pyton", "-c", ""], "did you mean `python`?"),
-    (["--exec"], "no command to run"),
-    (["missing.py"], "No such file"),
-    (["policy.conf"], "name one with -l"),
-    (["wide.py"], "save it as UTF-8"),
-    (["--in", "missing", "-c", ""], "No such file"),
-    (["--in", "/dev/null", "-c", ""], "not a regular file"),
-    (["--in", "wide.py", "--in", "wide.py", "-c", ""], "clashes with another"),
-    (["--in", "huge", "-c", ""], "do not fit in the `disk` limit of 16M"),
-    (["--out", ".", "-c", ""], "name a new or empty folder")])
+@pytest.mark.parametrize(
+    "args, complaint",
+    [
+        (["--tire", "x"], "did you mean `--tier`?"),
+        (["--limit"], "--limit takes KEY=VALUE"),
+        (["--limit", "wall"], "as in wall=2s"),
+        (["--limit", "memroy=1M"], "did you mean `memory`?"),
+        (["--limit", "memory=1G", "-c", ""], "may only lower limits"),
+        (["--env", "A", "-c", ""], "write NAME=VALUE"),
+        (["-t", "a", "-t", "b"], "given twice"),
+        (["-t", "tset", "-c", ""], "did you mean `test`?"),
+        (["-l", "pyton", "-c", ""], "did you mean `python`?"),
+        (["--exec"], "no command to run"),
+        (["missing.py"], "No such file"),
+        (["policy.conf"], "name one with -l"),
+        (["wide.py"], "save it as UTF-8"),
+        (["--in", "missing", "-c", ""], "No such file"),
+        (["--in", "/dev/null", "-c", ""], "not a regular file"),
+        (["--in", "wide.py", "--in", "wide.py", "-c", ""], "clashes with another"),
+        (["--in", "huge", "-c", ""], "do not fit in the `disk` limit of 16M"),
+        (["--out", ".", "-c", ""], "name a new or empty folder"),
+    ],
+)
 def test_misuse_names_the_fix(sbx, args, complaint):
     (sbx.folder / "wide.py").write_text("print(1)", encoding="utf-16")
     with open(sbx.folder / "huge", "w") as huge:
@@ -80,14 +110,26 @@ def test_misuse_names_the_fix(sbx, args, complaint):
     assert complaint in sbx.result(*args)["message"]
 
 
-@pytest.mark.parametrize("text, complaint", [
-    (None, "No such file"),
-    ("", "policy.conf:1: the policy has no tiers"),
-    ("teirs = {};", "policy.conf:1: unknown key `teirs`; did you mean `tiers`?"),
-    ("#" * (5 << 20), "at most 4M")], ids=["missing", "empty", "misspelt", "huge"])
+@pytest.mark.parametrize(
+    "text, complaint",
+    [
+        (None, "No such file"),
+        ("", "policy.conf:1: the policy has no tiers"),
+        ("teirs = {};", "policy.conf:1: unknown key `teirs`; did you mean `tiers`?"),
+        ("#" * (5 << 20), "at most 4M"),
+    ],
+    ids=["missing", "empty", "misspelt", "huge"],
+)
 def test_with_a_bad_policy_nothing_runs(sbx, text, complaint):
     sbx.policy.unlink() if text is None else sbx.policy.write_text(text)
-    for command in (["run", "-c", "print(1)"], ["check"], ["selftest"], ["bench"], ["doctor"], ["serve"]):
+    for command in (
+        ["run", "-c", "print(1)"],
+        ["check"],
+        ["selftest"],
+        ["bench"],
+        ["doctor"],
+        ["serve"],
+    ):
         done = sbx(*command, text=True)
         assert (done.returncode, done.stdout) == (125, "") and complaint in done.stderr
 
@@ -97,12 +139,22 @@ def test_a_policy_that_anyone_can_change_is_refused(sbx):
     assert "chmod o-w" in sbx.run("")["message"]
 
 
-@pytest.mark.parametrize("change, complaint", [
-    ({"options": {"cgroup_parnet": "/x"}}, ":2: unknown key `cgroup_parnet`; did you mean `cgroup_parent`?"),
-    ({"options": {"cgroup_parent": 1}}, ":2: `cgroup_parent` must be a string"),
-    ({"options": {"module": "sbx_absent.so"}}, ":2: cannot open"),
-    ({"options": {"module": "test_backend.so"}, "network": "open"}, ":3: the backend `box` cannot enforce"),
-    ({"stack": ["box"]}, ":3: `box` is a backend")])
+@pytest.mark.parametrize(
+    "change, complaint",
+    [
+        (
+            {"options": {"cgroup_parnet": "/x"}},
+            ":2: unknown key `cgroup_parnet`; did you mean `cgroup_parent`?",
+        ),
+        ({"options": {"cgroup_parent": 1}}, ":2: `cgroup_parent` must be a string"),
+        ({"options": {"module": "sbx_absent.so"}}, ":2: cannot open"),
+        (
+            {"options": {"module": "test_backend.so"}, "network": "open"},
+            ":3: the backend `box` cannot enforce",
+        ),
+        ({"stack": ["box"]}, ":3: `box` is a backend"),
+    ],
+)
 def test_plugins_are_checked_against_the_policy(sbx, change, complaint):
     sbx.configure(**change)
     assert sbx("check", text=True).stderr.startswith(f"{sbx.policy}{complaint}")
@@ -110,18 +162,30 @@ def test_plugins_are_checked_against_the_policy(sbx, change, complaint):
 
 
 def test_check_prints_a_policy_that_means_the_same(sbx):
-    sbx.configure(limits={"wall": 90, "memory": "1024 MB", "cpus": 0.5}, env={"A": 'q"\\\n\té'},
-                  pool={"size": 1}, top={"broker": {"socket": "/run/x"}})
+    sbx.configure(
+        limits={"wall": 90, "memory": "1024 MB", "cpus": 0.5},
+        env={"A": 'q"\\\n\té'},
+        pool={"size": 1},
+        top={"broker": {"socket": "/run/x"}},
+    )
     meaning = json.loads(sbx("check", "--json").stdout)
     assert meaning["tiers"]["test"]["limits"] == {
-        "wall": "90s", "memory": "1G", "processes": 64, "disk": "16M", "output": "32K", "cpus": 0.5}
+        "wall": "90s",
+        "memory": "1G",
+        "processes": 64,
+        "disk": "16M",
+        "output": "32K",
+        "cpus": 0.5,
+    }
     (sbx.folder / "printed.conf").write_bytes(sbx("check").stdout)
     assert json.loads(sbx("check", "--json", "printed.conf").stdout) == meaning
 
 
 def test_doctor_names_mechanisms_and_problems(sbx):
-    sbx.configure(plugins={"broken": {"module": "test_backend.so", "fault": "open fails"}},
-                  top={"tiers": {"broken": {"backend": "broken"}}})
+    sbx.configure(
+        plugins={"broken": {"module": "test_backend.so", "fault": "open fails"}},
+        top={"tiers": {"broken": {"backend": "broken"}}},
+    )
     done = sbx("doctor", "--json")
     good, bad = json.loads(done.stdout)["tiers"]
     assert done.returncode == 0 and good["usable"] and len(good["held_by"]) == 8
@@ -130,8 +194,10 @@ def test_doctor_names_mechanisms_and_problems(sbx):
 
 
 def test_tiers_go_side_by_side(sbx):
-    sbx.configure(plugins={"broken": {"module": "test_backend.so", "fault": "open fails"}},
-                  top={"tiers": {"broken": {"backend": "broken"}}})
+    sbx.configure(
+        plugins={"broken": {"module": "test_backend.so", "fault": "open fails"}},
+        top={"tiers": {"broken": {"backend": "broken"}}},
+    )
     done = sbx("bench", "--all", "-n", "3", text=True)
     lines = [line.split() for line in done.stdout.splitlines()]
     assert done.returncode == 1 and lines[0] == ["test", "broken"]
@@ -142,5 +208,7 @@ def test_help(program):
     listing = subprocess.run([program, "--help"], capture_output=True, text=True, check=True).stdout
     manual = (harness.SOURCE / "docs/sbx.1").read_text()
     for command in [line.split()[0] for line in listing.splitlines() if line.startswith("  ")]:
-        usage = subprocess.run([program, command, "--help"], capture_output=True, text=True, check=True)
+        usage = subprocess.run(
+            [program, command, "--help"], capture_output=True, text=True, check=True
+        )
         assert usage.stdout.startswith(f"Usage: sbx {command}") and f"sbx {command}" in manual

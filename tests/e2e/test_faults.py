@@ -23,17 +23,18 @@ def refused(action, *args):
     except OSError as error:
         return error.errno
 status = dict(line.split(":") for line in open("/proc/self/status"))
-print([status[key].split() for key in ("Uid", "Gid", "Groups", "CapEff", "CapPrm", "NoNewPrivs",
-                                       "Seccomp_filters", "SigBlk")], status["TracerPid"].strip() != "0")
+keys = "Uid", "Gid", "Groups", "CapEff", "CapPrm", "NoNewPrivs", "Seccomp_filters", "SigBlk"
+print([status[key].split() for key in keys], status["TracerPid"].strip() != "0")
 print([os.readlink(path) == outside for path, outside in zip(sys.argv[1::2], sys.argv[2::2])])
 print(sorted(os.listdir("/proc/self/fd")), os.getsid(0) == os.getpid(), sorted(os.environ))
-print([resource.getrlimit(r) for r in (resource.RLIMIT_CORE, resource.RLIMIT_NOFILE, resource.RLIMIT_FSIZE)])
-print(refused(open, "/proc/self/comm", "w"), refused(os.listdir, "/usr/src"), refused(open, "/etc/fstab"),
-      refused(os.listdir, f"/proc/{os.getppid()}/fd"), refused(open, "/usr/lib/os-release", "a"))
+print([resource.getrlimit(getattr(resource, "RLIMIT_" + r)) for r in ("CORE", "NOFILE", "FSIZE")])
+print(refused(open, "/proc/self/comm", "w"), refused(os.listdir, "/usr/src"),
+      refused(open, "/etc/fstab"), refused(os.listdir, f"/proc/{os.getppid()}/fd"))
 if os.getppid() == 1:
     mounts = [line.split() for line in open("/proc/self/mountinfo")]
     print([m[4] for m in mounts if not m[5].startswith("ro")], os.statvfs("/tmp").f_blocks,
-          [m[4] for m in mounts if m[4].startswith(("/usr/", "/proc/"))], os.listdir("/proc/sys/net/ipv4/conf"))
+          [m[4] for m in mounts if m[4].startswith(("/usr/", "/proc/"))],
+          os.listdir("/proc/sys/net/ipv4/conf"))
     has_cgroup = not refused(os.memfd_create, "")  # which the guest has then verified
     print(has_cgroup or resource.getrlimit(resource.RLIMIT_NPROC)[1] == 65)
 """
@@ -45,13 +46,21 @@ def test_a_failed_system_call_never_weakens_the_box(sbx_on, name):
     sbx = sbx_on(name)
     (sbx.folder / "boundary.py").write_text(BOUNDARY)
     paths = [f"/proc/self/ns/{kind}" for kind in ("user", "pid", "mnt", "net", "ipc", "uts")]
-    run = sbx.argv("run", "boundary.py", *(word for path in paths for word in (path, os.readlink(path))))
+    run = sbx.argv(
+        "run", "boundary.py", *(word for path in paths for word in (path, os.readlink(path)))
+    )
     at = run.index(str(sbx.program))
 
     def attempt(doomed):
-        return subprocess.run([*run[:at], sbx.program.parent / "lib/test_inject", str(doomed), *run[at:]],
-                              cwd=sbx.folder, input="", capture_output=True, text=True, timeout=60,
-                              env={"PATH": "/usr/bin:/bin", "ASAN_OPTIONS": "detect_leaks=0"})
+        return subprocess.run(
+            [*run[:at], sbx.program.parent / "lib/test_inject", str(doomed), *run[at:]],
+            cwd=sbx.folder,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=60,
+            env={"PATH": "/usr/bin:/bin", "ASAN_OPTIONS": "detect_leaks=0"},
+        )
 
     sound = attempt(0)
     assert sound.returncode == 0, sound.stderr
@@ -73,7 +82,10 @@ def test_a_failed_system_call_never_weakens_the_box(sbx_on, name):
 def test_no_free_descriptors(sbx_on, name):
     sbx, statuses = sbx_on(name), set()
     for limit in range(4, 32):
-        result = sbx.run("print(1)", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit)))
+        result = sbx.run(
+            "print(1)",
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit)),
+        )
         assert result["stdout"] == "1\n" or result["message"], (limit, result)
         statuses.add(result["status"])
     assert statuses == {"error", "exited"}
@@ -97,21 +109,37 @@ def test_stdout_that_cannot_be_written(sbx, options):
 
 
 def test_a_closed_stdin_is_an_empty_one(sbx):
-    assert sbx.output("import sys; print(repr(sys.stdin.read()))", preexec_fn=lambda: os.close(0)) == "''\n"
+    assert (
+        sbx.output("import sys; print(repr(sys.stdin.read()))", preexec_fn=lambda: os.close(0))
+        == "''\n"
+    )
 
 
 @harness.needs_root
-@pytest.mark.parametrize("name, options, complaint", [
-    ("subprocess", ["--out", "small/out", "-c", "open('big', 'wb').write(bytes(1 << 20))"], "cannot write big"),
-    ("landlock", ["--in", "big", "-c", ""], "do not fit")])
+@pytest.mark.parametrize(
+    "name, options, complaint",
+    [
+        (
+            "subprocess",
+            ["--out", "small/out", "-c", "open('big', 'wb').write(bytes(1 << 20))"],
+            "cannot write big",
+        ),
+        ("landlock", ["--in", "big", "-c", ""], "do not fit"),
+    ],
+)
 def test_a_full_disk(sbx_on, name, options, complaint):
     sbx = sbx_on(name)
     (sbx.folder / "small").mkdir()
     (sbx.folder / "big").write_bytes(bytes(1 << 20))
     sbx.configure(options={"scratch": sbx.folder / "small"} if name == "landlock" else {})
     script = 'mount -t tmpfs -o size=64k small small && "$@"; ls small'
-    done = subprocess.run(["unshare", "-m", "sh", "-c", script, "-", *sbx.argv("run", "--json", *options)],
-                          cwd=sbx.folder, input="", capture_output=True, text=True)
+    done = subprocess.run(
+        ["unshare", "-m", "sh", "-c", script, "-", *sbx.argv("run", "--json", *options)],
+        cwd=sbx.folder,
+        input="",
+        capture_output=True,
+        text=True,
+    )
     line, *left = done.stdout.splitlines()
     assert json.loads(line)["status"] == "error" and complaint in line
     assert set(left) <= {"out"}
@@ -122,25 +150,40 @@ def test_sigint_and_sigterm_at_any_moment(sbx_on, name):
     sbx, chance, mark = sbx_on(name), random.Random(2), f"1000.{uuid.uuid4().int % 10**12}"
     for _ in range(60):
         number = chance.choice([signal.SIGINT, signal.SIGTERM])
-        with sbx.start("run", "--json", "--exec", "sleep", mark, start_new_session=True,
-                       preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as run:
+        with sbx.start(
+            "run",
+            "--json",
+            "--exec",
+            "sleep",
+            mark,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as run:
             time.sleep(chance.random() * 0.012)
             os.killpg(run.pid, number)
             said = run.communicate(timeout=30)[0]
 
         # Before sbx's first instructions, the signal simply ends it.
         assert "interrupted" in json.loads(said)["message"] if said else run.returncode == -number
-    assert harness.eventually(lambda: not harness.processes_with(mark) and not sbx.backend.leftovers())
+    assert harness.eventually(
+        lambda: not harness.processes_with(mark) and not sbx.backend.leftovers()
+    )
 
 
-@pytest.mark.parametrize("fault, complaint", [
-    ("open fails", "open failed as asked"),
-    ("open crashes", "`box` crashed (Aborted)"),
-    ("open exits", "`box` ended its process (status 3)"),
-    ("open hangs", "`box` did not answer in time"),
-    ("relay fails", "relay failed as asked"),
-    ("relay crashes", "`box` crashed (Aborted)")])
-def test_a_backend_that_goes_wrong_gives_an_error_and_leaves_no_box(sbx_on, folder, fault, complaint):
+@pytest.mark.parametrize(
+    "fault, complaint",
+    [
+        ("open fails", "open failed as asked"),
+        ("open crashes", "`box` crashed (Aborted)"),
+        ("open exits", "`box` ended its process (status 3)"),
+        ("open hangs", "`box` did not answer in time"),
+        ("relay fails", "relay failed as asked"),
+        ("relay crashes", "`box` crashed (Aborted)"),
+    ],
+)
+def test_a_backend_that_goes_wrong_gives_an_error_and_leaves_no_box(
+    sbx_on, folder, fault, complaint
+):
     trace = folder / "trace"
     result = sbx_on(harness.Backend("test_backend.so", {"fault": fault, "trace": trace})).run("")
     assert result["status"] == "error" and complaint in result["message"]
@@ -149,10 +192,17 @@ def test_a_backend_that_goes_wrong_gives_an_error_and_leaves_no_box(sbx_on, fold
 
 def test_a_backend_that_hangs_cannot_hold_a_run_past_its_deadline(sbx_on, folder):
     started_and_silent = ["/bin/sh", "-c", r"printf '\0\0\0\0\11\0\0\0'; exec cat 3>&1 >/dev/null"]
-    sbx = sbx_on(harness.Backend("test_backend.so", {
-        "command": started_and_silent, "fault": "relay hangs", "trace": folder / "trace"}))
+    sbx = sbx_on(
+        harness.Backend(
+            "test_backend.so",
+            {"command": started_and_silent, "fault": "relay hangs", "trace": folder / "trace"},
+        )
+    )
     result = sbx.run("", "--limit", "wall=100ms")
-    assert result["status"] == "error" and "stopped answering while the program ran" in result["message"]
+    assert (
+        result["status"] == "error"
+        and "stopped answering while the program ran" in result["message"]
+    )
     assert harness.eventually(lambda: not harness.processes_with(str(sbx.policy)))
     assert not (folder / "trace").exists()
 

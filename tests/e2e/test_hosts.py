@@ -11,7 +11,7 @@ pytestmark = harness.needs_root
 
 
 def assert_all_blocked(report):
-    tier, = json.loads(report)["tiers"]
+    (tier,) = json.loads(report)["tiers"]
     assert tier["error"] is None
     assert [test for test in tier["tests"] if test["verdict"] not in ("BLOCKED", "PASS")] == []
 
@@ -24,8 +24,12 @@ def in_container(backend_named, program):
     volumes = [f"--volume={path}:{path}:ro" for path in (program.parent, *libraries)]
 
     def run(*command, user):
-        return subprocess.run([*docker.client(), "run", "--rm", f"--user={user}", *volumes, engines.IMAGE,
-                               *command], capture_output=True, text=True, timeout=300)
+        return subprocess.run(
+            [*docker.client(), "run", "--rm", f"--user={user}", *volumes, engines.IMAGE, *command],
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
 
     return run
 
@@ -42,8 +46,14 @@ def test_a_default_container(in_container, program, user):
 
 
 def in_private_mounts(sbx, script, command, *args):
-    return subprocess.run(["unshare", "--mount", "sh", "-ec", script, "-", *sbx.argv(command, *args)],
-                          cwd=sbx.folder, input="", capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        ["unshare", "--mount", "sh", "-ec", script, "-", *sbx.argv(command, *args)],
+        cwd=sbx.folder,
+        input="",
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
 
 
 def test_a_partly_masked_proc(sbx_on):
@@ -69,7 +79,10 @@ def test_bin_and_lib_that_are_not_links(sbx_on, name):
         cp /usr/bin/echo bin/only-in-bin
         pivot_root . .; umount -l .; exec "$@"
     """
-    code = "import os; print(os.path.islink('/lib'), flush=True); os.execlp('only-in-bin', 'echo', 'ran')"
+    code = (
+        "import os; print(os.path.islink('/lib'), flush=True); os.execlp('only-in-bin', 'echo',"
+        " 'ran')"
+    )
     done = in_private_mounts(sbx_on(name), split, "run", "-c", code)
     assert (done.stdout, done.stderr) == ("False\nran\n", "")
 
@@ -80,6 +93,20 @@ def test_user_namespaces_used_up_names_the_sysctl(sbx_on):
     # This sysctl belongs to the new user namespace, and not to the host.
     script = 'echo 0 >/proc/sys/user/max_user_namespaces; exec "$@"'
     at = sbx.argv("run").index(str(sbx.program))
-    done = subprocess.run([*sbx.argv("run")[:at], "unshare", "--map-current-user", "--keep-caps", "sh", "-ec", script,
-                           "-", *sbx.argv("run", "-c", "")[at:]], input="", capture_output=True, text=True)
+    done = subprocess.run(
+        [
+            *sbx.argv("run")[:at],
+            "unshare",
+            "--map-current-user",
+            "--keep-caps",
+            "sh",
+            "-ec",
+            script,
+            "-",
+            *sbx.argv("run", "-c", "")[at:],
+        ],
+        input="",
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 125 and "user.max_user_namespaces" in done.stderr

@@ -14,7 +14,8 @@ import pytest
 
 import harness
 
-ERRNO_OF = textwrap.dedent("""
+ERRNO_OF = textwrap.dedent(
+    """
     import ctypes, fcntl, os, resource, signal, socket, struct, sys
     libc = ctypes.CDLL(None, use_errno=True)
     def call(name, *args):
@@ -25,7 +26,8 @@ ERRNO_OF = textwrap.dedent("""
         print(0)
     except OSError as error:
         print(error.errno)
-""")
+"""
+)
 CLONE = {"x86_64": 56, "aarch64": 220}[platform.machine()]
 
 
@@ -66,7 +68,7 @@ def test_the_program_is_never_root_on_the_host(local):
     with local.start("run") as run:
         run.stdin.write(f"import os; os.execlp('sleep', 'sleep', '{mark}')".encode())
         run.stdin.close()
-        program, = harness.eventually(lambda: harness.processes_with(mark))
+        (program,) = harness.eventually(lambda: harness.processes_with(mark))
         status = pathlib.Path(f"/proc/{program}/status").read_text()
         run.kill()
     assert f"Uid:\t{local.uid or os.geteuid() or 65534}\t" in status
@@ -76,12 +78,17 @@ def test_the_program_is_never_root_on_the_host(local):
 def test_an_open_network_reaches_the_host(local):
     local.configure(network="open")
     with socket.create_server(("127.0.0.1", 0)) as server:
-        local.output(f"import socket; socket.create_connection(('localhost', {server.getsockname()[1]})).send(b'hi')")
+        local.output(
+            "import socket; socket.create_connection(('localhost',"
+            f" {server.getsockname()[1]})).send(b'hi')"
+        )
         assert server.accept()[0].recv(2) == b"hi"
 
 
 def test_memory_is_seen_after_the_first_thread_exits(local):
-    result = local.run(textwrap.dedent("""
+    result = local.run(
+        textwrap.dedent(
+            """
         import ctypes, threading, time
         def hoard():
             time.sleep(0.2)
@@ -89,17 +96,25 @@ def test_memory_is_seen_after_the_first_thread_exits(local):
             time.sleep(3)
         threading.Thread(target=hoard).start()
         ctypes.CDLL(None).pthread_exit(None)
-    """))
+    """
+        )
+    )
     assert result["status"] == "memory_limit"
 
 
 def test_shared_memory_counts_as_memory(local):
-    code = "import os, time\nfor i in range(512): open(f'/dev/shm/{i}', 'wb').write(bytes(1 << 20))\ntime.sleep(3)"
+    code = (
+        "import os, time\nfor i in range(512): open(f'/dev/shm/{i}', 'wb').write(bytes(1 <<"
+        " 20))\ntime.sleep(3)"
+    )
     assert set(local.run(code)["limits_hit"]) & {"memory", "disk"}
 
 
 def test_job_control_works(local):
-    assert local.output(textwrap.dedent("""
+    assert (
+        local.output(
+            textwrap.dedent(
+                """
         import os, signal, time
         child = os.fork() or time.sleep(5)
         os.kill(child, signal.SIGSTOP)
@@ -109,7 +124,11 @@ def test_job_control_works(local):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         os.killpg(os.getpgrp(), signal.SIGTERM)
         print(os.WTERMSIG(os.wait()[1]))
-    """)) == "True\nTrue\n15\n"
+    """
+            )
+        )
+        == "True\nTrue\n15\n"
+    )
 
 
 def test_signals_do_not_fail_forks_or_opens(local):
@@ -125,13 +144,17 @@ def test_nothing_survives_the_guest(local):
         assert harness.eventually(lambda: len(harness.processes_with(mark)) == 2)
         os.kill(harness.descendants(run.pid)[1], signal.SIGKILL)
         assert run.wait(30) == 125 and b"without a result" in run.stderr.read()
-    assert harness.eventually(lambda: not harness.processes_with(mark) and not local.backend.leftovers())
+    assert harness.eventually(
+        lambda: not harness.processes_with(mark) and not local.backend.leftovers()
+    )
 
 
 @harness.needs_root
 def test_root_has_cgroups_and_an_ordinary_user_has_none(sbx_on):
-    held = [json.loads(sbx_on(name)("doctor", "--json").stdout)["tiers"][0]["held_by"]["memory"]
-            for name in ("subprocess", "subprocess_user")]
+    held = [
+        json.loads(sbx_on(name)("doctor", "--json").stdout)["tiers"][0]["held_by"]["memory"]
+        for name in ("subprocess", "subprocess_user")
+    ]
     assert ["cgroup" in mechanism for mechanism in held] == [True, False]
 
 
@@ -150,12 +173,22 @@ def test_the_callers_own_files_keep_their_metadata(fenced):
     fenced.configure(read_only=[data])
     before = mine.stat()
     for statement in [
-        "os.chmod(P, 0o777)", "os.fchmod(os.open(P, 0), 0o777)", "os.chown(P, -1, os.getgid())",
-        "os.utime(P, (1, 1))", "os.utime(os.open(P, 0))", "os.truncate(P, 0)", "os.open(P, os.O_TRUNC)",
-        "os.open(P, 3)", "os.symlink(P, 'link'); os.chmod('link', 0o777)",
-        "os.chmod(f'/proc/self/fd/{os.open(P, os.O_PATH)}', 0o777)", "os.chmod('../..' * 9 + P, 0o777)",
-        "os.chmod('mine', 0o777, dir_fd=os.open(os.path.dirname(P), 0))", "os.link(P, 'hard')",
-        "os.rename(P, 'moved')", "os.setxattr(P, 'user.a', b'')", "os.chmod('..', 0o777)",
+        "os.chmod(P, 0o777)",
+        "os.fchmod(os.open(P, 0), 0o777)",
+        "os.chown(P, -1, os.getgid())",
+        "os.utime(P, (1, 1))",
+        "os.utime(os.open(P, 0))",
+        "os.truncate(P, 0)",
+        "os.open(P, os.O_TRUNC)",
+        "os.open(P, 3)",
+        "os.symlink(P, 'link'); os.chmod('link', 0o777)",
+        "os.chmod(f'/proc/self/fd/{os.open(P, os.O_PATH)}', 0o777)",
+        "os.chmod('../..' * 9 + P, 0o777)",
+        "os.chmod('mine', 0o777, dir_fd=os.open(os.path.dirname(P), 0))",
+        "os.link(P, 'hard')",
+        "os.rename(P, 'moved')",
+        "os.setxattr(P, 'user.a', b'')",
+        "os.chmod('..', 0o777)",
         "fcntl.ioctl(os.open(P, 0), 0x40086602, struct.pack('l', 0x80040))",  # FS_IOC_SETFLAGS
     ]:
         assert errno_of(fenced, f"P = '{mine}'; {statement}") != 0, statement
@@ -163,7 +196,10 @@ def test_the_callers_own_files_keep_their_metadata(fenced):
 
 
 def test_files_in_the_box_can_change_their_metadata(fenced):
-    assert fenced.output(textwrap.dedent("""
+    assert (
+        fenced.output(
+            textwrap.dedent(
+                """
         import os, shutil
         open("a", "w").write("12345")
         os.symlink("a", "link")
@@ -175,18 +211,32 @@ def test_files_in_the_box_can_change_their_metadata(fenced):
         shutil.copy2("a", "b")
         b = os.stat("b")
         print(oct(b.st_mode), b.st_size, b.st_mtime, os.lstat("link").st_mtime)
-    """)) == "0o100640 2 2.0 4.0\n"
+    """
+            )
+        )
+        == "0o100640 2 2.0 4.0\n"
+    )
 
 
 def test_the_callers_other_processes_are_out_of_reach(fenced):
-    with subprocess.Popen([*harness.as_user(fenced.uid), "cat"], stdin=subprocess.PIPE,
-                          start_new_session=True) as victim:
+    with subprocess.Popen(
+        [*harness.as_user(fenced.uid), "cat"], stdin=subprocess.PIPE, start_new_session=True
+    ) as victim:
         for statement in [
-            "os.kill(V, 0)", "os.killpg(V, 0)", "call('tgkill', V, V, 0)", "os.pidfd_open(V)",
-            "call('sigqueue', V, 0, 0)", "call('kill', 1 << 32 | V, 0)", "fcntl.fcntl(1, fcntl.F_SETOWN, V)",
-            "fcntl.fcntl(1, 15, struct.pack('ii', 1, V))", "resource.prlimit(V, 7, (9, 9))",
-            "os.setpriority(os.PRIO_PROCESS, V, 19)", "os.setpriority(os.PRIO_PGRP, V, 19)",
-            "os.sched_setaffinity(V, [0])", "open(f'/proc/{V}/cmdline')", "os.readlink(f'/proc/{V}/cwd')",
+            "os.kill(V, 0)",
+            "os.killpg(V, 0)",
+            "call('tgkill', V, V, 0)",
+            "os.pidfd_open(V)",
+            "call('sigqueue', V, 0, 0)",
+            "call('kill', 1 << 32 | V, 0)",
+            "fcntl.fcntl(1, fcntl.F_SETOWN, V)",
+            "fcntl.fcntl(1, 15, struct.pack('ii', 1, V))",
+            "resource.prlimit(V, 7, (9, 9))",
+            "os.setpriority(os.PRIO_PROCESS, V, 19)",
+            "os.setpriority(os.PRIO_PGRP, V, 19)",
+            "os.sched_setaffinity(V, [0])",
+            "open(f'/proc/{V}/cmdline')",
+            "os.readlink(f'/proc/{V}/cwd')",
             "os.open(f'/proc/{V}', 0)",
         ]:
             assert errno_of(fenced, f"V = {victim.pid}; {statement}") != 0, statement
@@ -202,28 +252,44 @@ def test_runs_cannot_reach_each_other(fenced):
     code = "import os; open('mine', 'w'); print(os.getcwd(), os.getpid()); input()"
     with fenced.start("run", "-c", code, text=True) as other:
         work, pid = other.stdout.readline().split()
-        for statement in (f"open('{work}/mine')", f"os.listdir('{work}')", f"os.chmod('{work}/mine', 0)",
-                          f"os.kill({pid}, 0)", f"open('/proc/{pid}/environ')"):
+        for statement in (
+            f"open('{work}/mine')",
+            f"os.listdir('{work}')",
+            f"os.chmod('{work}/mine', 0)",
+            f"os.kill({pid}, 0)",
+            f"open('/proc/{pid}/environ')",
+        ):
             assert errno_of(fenced, statement) != 0, statement
         other.communicate("\n")
 
 
-@pytest.mark.parametrize("code", [
-    "files = [open(str(i), 'wb') for i in range(8)]",
-    "files = [tempfile.TemporaryFile() for i in range(8)]",
-    "os.mkdir('shut', 0o300); files = [open(f'shut/{i}', 'wb') for i in range(8)]"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "files = [open(str(i), 'wb') for i in range(8)]",
+        "files = [tempfile.TemporaryFile() for i in range(8)]",
+        "os.mkdir('shut', 0o300); files = [open(f'shut/{i}', 'wb') for i in range(8)]",
+    ],
+)
 def test_files_that_are_already_open_cannot_fill_the_disk(fenced, code):
-    result = fenced.run(f"import os, tempfile, time; {code}\nfor f in files: f.write(bytes(10 << 20))\ntime.sleep(5)")
+    result = fenced.run(
+        f"import os, tempfile, time; {code}\nfor f in files: f.write(bytes(10 <<"
+        " 20))\ntime.sleep(5)"
+    )
     assert (result["status"], result["limits_hit"]) == ("signaled", ["disk"])
 
 
 def test_the_folder_goes_whatever_was_left_in_it(fenced):
-    fenced.run(textwrap.dedent("""
+    fenced.run(
+        textwrap.dedent(
+            """
         import os
         os.mkfifo("fifo")
         os.mkdir("shut", 0)
         for _ in range(3000):
             os.mkdir("d")
             os.chdir("d")
-    """))
+    """
+        )
+    )
     assert fenced.backend.leftovers() == []

@@ -8,11 +8,16 @@ from hosts import vm
 
 POLICY = {
     "default_tier": "subprocess",
-    "plugins": {"subprocess": {"module": "sbx_subprocess.so"}, "landlock": {"module": "sbx_landlock.so"}},
-
+    "plugins": {
+        "subprocess": {"module": "sbx_subprocess.so"},
+        "landlock": {"module": "sbx_landlock.so"},
+    },
     # The machine is emulated: the same attacks reach a smaller `memory` sooner.
-    "tiers": {name: {"backend": name, "limits": {"wall": "2m", "memory": "96M", "disk": "2M"}}
-              for name in ("subprocess", "landlock")}}
+    "tiers": {
+        name: {"backend": name, "limits": {"wall": "2m", "memory": "96M", "disk": "2M"}}
+        for name in ("subprocess", "landlock")
+    },
+}
 
 SCRIPT = """
     echo 'sandbox:x:1500:1500::/:/bin/sh' >/etc/passwd
@@ -27,7 +32,8 @@ SCRIPT = """
     }
 
     # As systemd does for Delegate=yes: a cgroup of the user's own, with only the command in it.
-    delegated='scope=$(mktemp -d /sys/fs/cgroup/XXXXXX); chown -R 1500 $scope; echo 0 >$scope/cgroup.procs; exec "$@"'
+    delegated='scope=$(mktemp -d /sys/fs/cgroup/XXXXXX); chown -R 1500 $scope
+               echo 0 >$scope/cgroup.procs; exec "$@"'
 
     try root subprocess
     try delegated subprocess sh -c "$delegated" - $user
@@ -53,11 +59,18 @@ def said():
         return {(name, command): json.loads(text) for name, command, text in lines}
 
 
-@pytest.mark.parametrize("name, mechanism", [
-    ("root", "cgroup v2"), ("delegated", "cgroup v2"), ("none", "the guest counts"), ("landlock", "the guest counts")])
+@pytest.mark.parametrize(
+    "name, mechanism",
+    [
+        ("root", "cgroup v2"),
+        ("delegated", "cgroup v2"),
+        ("none", "the guest counts"),
+        ("landlock", "the guest counts"),
+    ],
+)
 def test_selftest_passes(said, name, mechanism):
-    doctor, = said[name, "doctor"]["tiers"]
-    selftest, = said[name, "selftest"]["tiers"]
+    (doctor,) = said[name, "doctor"]["tiers"]
+    (selftest,) = said[name, "selftest"]["tiers"]
     assert doctor["usable"] and doctor["held_by"]["memory"].startswith(mechanism), doctor
     assert [test for test in selftest["tests"] if test["verdict"] != "BLOCKED"] == []
     assert len(selftest["tests"]) > 20

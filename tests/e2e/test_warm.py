@@ -11,29 +11,31 @@ import harness
 
 VARIES = ("seconds", "usage", "warm", "tier")
 
-PROGRAMS = {name: textwrap.dedent(code) for name, code in {
-    "nothing": "",
-    "names": """
+PROGRAMS = {
+    name: textwrap.dedent(code)
+    for name, code in {
+        "nothing": "",
+        "names": """
         import os, sys
         print(__name__, __file__, __spec__, __package__, __cached__, __doc__, type(__loader__))
         print(sorted(globals()), vars(__loader__), type(__builtins__))
         print(sys.argv, sys.orig_argv, sys.path, sys.flags, sys.getprofile(), sys.gettrace())
     """,
-    "surroundings": """
+        "surroundings": """
         import os, signal, sys
         print(sorted(os.environ.items()), os.listdir(), os.listdir(os.environ["TMPDIR"]))
         print(sorted(os.listdir("/proc/self/fd")), os.umask(0), signal.getsignal(signal.SIGINT))
         print(getattr(sys.modules.get("sitecustomize"), "__file__", None), sys.meta_path)
         os.system("env | sort")
     """,
-    "stack": """
+        "stack": """
         import inspect, sys, traceback, warnings
         print(len(inspect.stack()), sys._getframe().f_back, sys.exc_info())
         traceback.print_stack()
         warnings.warn("here")
         warnings.warn("above", stacklevel=2)
     """,
-    "recursion": """
+        "recursion": """
         def dive(n):
             try:
                 return dive(n + 1)
@@ -41,61 +43,77 @@ PROGRAMS = {name: textwrap.dedent(code) for name, code in {
                 return n
         print(dive(0))
     """,
-    "traceback": "def f():\n    return 1 / 0\ntry:\n    f()\nexcept Exception as e:\n    raise KeyError(1) from e",
-    "syntax error": "print(1)\ndef (:\n",
-    "indentation error": "if 1:\nprint(1)\n",
-    "syntax warning": "print(1 is 1)",
-    "warning and then syntax error": "print(1 is 1)\nreturn\n",
-    "future": "from __future__ import annotations\ndef f(a: Nope): pass\nprint(f.__annotations__)",
-    "docstring": '"""Mine."""\nprint(__doc__)',
-    "exit code": "raise SystemExit(3)",
-    "exit text": "import sys; sys.exit('bye')",
-    "hard exit": "import os; open('kept', 'w').write('x'); os._exit(4)",
-    "interrupt": "raise KeyboardInterrupt",
-    "signal": "import os; os.abort()",
-    "stdin": "import sys; print(input(), sys.stdin.read(), sys.stdin.isatty())",
-    "excepthook": "import sys; sys.excepthook = lambda *a: print('hook', a[1]); int('x')",
-    "atexit": "import atexit; atexit.register(print, 1); atexit.register(lambda: 1 / 0); print(0)",
-    "thread": """
+        "traceback": (
+            "def f():\n    return 1 / 0\ntry:\n    f()\nexcept Exception as e:\n    raise"
+            " KeyError(1) from e"
+        ),
+        "syntax error": "print(1)\ndef (:\n",
+        "indentation error": "if 1:\nprint(1)\n",
+        "syntax warning": "print(1 is 1)",
+        "warning and then syntax error": "print(1 is 1)\nreturn\n",
+        "future": (
+            "from __future__ import annotations\ndef f(a: Nope): pass\nprint(f.__annotations__)"
+        ),
+        "docstring": '"""Mine."""\nprint(__doc__)',
+        "exit code": "raise SystemExit(3)",
+        "exit text": "import sys; sys.exit('bye')",
+        "hard exit": "import os; open('kept', 'w').write('x'); os._exit(4)",
+        "interrupt": "raise KeyboardInterrupt",
+        "signal": "import os; os.abort()",
+        "stdin": "import sys; print(input(), sys.stdin.read(), sys.stdin.isatty())",
+        "excepthook": "import sys; sys.excepthook = lambda *a: print('hook', a[1]); int('x')",
+        "atexit": (
+            "import atexit; atexit.register(print, 1); atexit.register(lambda: 1 / 0); print(0)"
+        ),
+        "thread": """
         import threading, time
         threading.Thread(target=lambda: (time.sleep(0.1), print("late"))).start()
         threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
     """,
-    "open file": "f = open('left', 'w'); f.write('unflushed')",
-    "file in a cycle": "a = [open('left', 'wb')]; a.append(a); a[0].write(b'unflushed')",
-    "file held by a preloaded module": "import json; json.f = open('left', 'w'); json.f.write('x')",
-    "gzip left open": "import gzip; f = gzip.GzipFile('left', 'w', mtime=0); f.write(b'x' * 99)",
-    "replaced stdout": "import sys; sys.stdout = open('left', 'w'); print('there')",
-    "closed stdout": "import os; print('x'); os.close(1)",
-    "destructor": "class A:\n    def __del__(self): print('gone')\na = A()",
-    "destructor in a preloaded module": """
+        "open file": "f = open('left', 'w'); f.write('unflushed')",
+        "file in a cycle": "a = [open('left', 'wb')]; a.append(a); a[0].write(b'unflushed')",
+        "file held by a preloaded module": (
+            "import json; json.f = open('left', 'w'); json.f.write('x')"
+        ),
+        "gzip left open": (
+            "import gzip; f = gzip.GzipFile('left', 'w', mtime=0); f.write(b'x' * 99)"
+        ),
+        "replaced stdout": "import sys; sys.stdout = open('left', 'w'); print('there')",
+        "closed stdout": "import os; print('x'); os.close(1)",
+        "destructor": "class A:\n    def __del__(self): print('gone')\na = A()",
+        "destructor in a preloaded module": """
         import json
         class A:
             def __del__(self, write=__import__("os").write): write(1, b"gone")
         json.a = A()
     """,
-    "generator": "def g():\n    try: yield\n    finally: print('closed')\nx = g(); next(x)",
-    "weakref": "import weakref\nclass A: pass\na = A(); weakref.finalize(a, print, 'bye')",
-    "c stdio": "import ctypes; ctypes.CDLL(None).printf(b'buffered')",
-    "logging": "import logging; logging.basicConfig(filename='left'); logging.error('x')",
-    "pickle": "import pickle\nclass A: pass\nprint(type(pickle.loads(pickle.dumps(A()))))",
-    "fork": "import os\npid = os.fork()\nif pid: os.wait()\nprint(bool(pid))",
-    "spawn": """
+        "generator": "def g():\n    try: yield\n    finally: print('closed')\nx = g(); next(x)",
+        "weakref": "import weakref\nclass A: pass\na = A(); weakref.finalize(a, print, 'bye')",
+        "c stdio": "import ctypes; ctypes.CDLL(None).printf(b'buffered')",
+        "logging": "import logging; logging.basicConfig(filename='left'); logging.error('x')",
+        "pickle": "import pickle\nclass A: pass\nprint(type(pickle.loads(pickle.dumps(A()))))",
+        "fork": "import os\npid = os.fork()\nif pid: os.wait()\nprint(bool(pid))",
+        "spawn": """
         import multiprocessing
         def f(x): return x * 2
         if __name__ == "__main__":
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 print(pool.map(f, [1, 2]))
     """,
-    "source": "import inspect\ndef f(): pass\nprint(inspect.getsource(f), open(__file__).read())",
-    "argparse": "import argparse; argparse.ArgumentParser().parse_args()",
-    "unittest": "import unittest\nclass T(unittest.TestCase):\n def test(s): pass\n"
-                "print(unittest.defaultTestLoader.loadTestsFromName('__main__').countTestCases())",
-    "asyncio": "import asyncio; print(asyncio.run(asyncio.sleep(0, 'slept')))",
-    "collector": "import gc; print(gc.isenabled(), gc.get_threshold(), gc.get_debug())",
-    "long output": "print('x' * 100000)",
-    "memory": "import time; a = b'x' * (512 << 20); time.sleep(5)",
-}.items()}
+        "source": (
+            "import inspect\ndef f(): pass\nprint(inspect.getsource(f), open(__file__).read())"
+        ),
+        "argparse": "import argparse; argparse.ArgumentParser().parse_args()",
+        "unittest": (
+            "import unittest\nclass T(unittest.TestCase):\n def test(s): pass\n"
+            "print(unittest.defaultTestLoader.loadTestsFromName('__main__').countTestCases())"
+        ),
+        "asyncio": "import asyncio; print(asyncio.run(asyncio.sleep(0, 'slept')))",
+        "collector": "import gc; print(gc.isenabled(), gc.get_threshold(), gc.get_debug())",
+        "long output": "print('x' * 100000)",
+        "memory": "import time; a = b'x' * (512 << 20); time.sleep(5)",
+    }.items()
+}
 
 
 @contextlib.contextmanager
@@ -103,8 +121,10 @@ def pooled(sbx, **tier):
     """A broker with the tiers "test", which has a pool, and "cold", which has none."""
     path = sbx.folder / "broker.sock"
     cold = {key: value for key, value in tier.items() if key != "pool"}
-    sbx.configure(top={"broker": {"socket": path}, "tiers": {"cold": {"backend": "box", **cold}}},
-                  **{"pool": {"size": 2, "preload": ["json", "decimal"]}, **tier})
+    sbx.configure(
+        top={"broker": {"socket": path}, "tiers": {"cold": {"backend": "box", **cold}}},
+        **{"pool": {"size": 2, "preload": ["json", "decimal"]}, **tier},
+    )
     with sbx.serving(path) as broker:
         yield broker
 
@@ -120,7 +140,10 @@ def warm_result(sbx, *args, **more):
 
 
 def assert_same(sbx, *args):
-    results = [warm_result(sbx, *args, input=b"one\ntwo"), sbx.result("-t", "cold", *args, input=b"one\ntwo")]
+    results = [
+        warm_result(sbx, *args, input=b"one\ntwo"),
+        sbx.result("-t", "cold", *args, input=b"one\ntwo"),
+    ]
     assert not results[1]["warm"] and results[1]["status"] not in ("error", "denied")
     for result in results:
         for key in VARIES:
@@ -143,9 +166,16 @@ def test_warm_is_as_cold(served, name):
     assert_same(served, "-c", PROGRAMS[name], "an argument", "", "--flag")
 
 
-@pytest.mark.parametrize("source", [
-    b"import sys; print(sys.argv, __file__); 1 / 0",
-    b"# coding: latin-1\nprint('\xe9')", b"print(1) # \xff", b"print(1)\0\nprint(2)", b"x = (\n"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        b"import sys; print(sys.argv, __file__); 1 / 0",
+        b"# coding: latin-1\nprint('\xe9')",
+        b"print(1) # \xff",
+        b"print(1)\0\nprint(2)",
+        b"x = (\n",
+    ],
+)
 @pytest.mark.parametrize("name", ["my script.py", "-dash.py"])
 def test_a_file_keeps_its_name_and_its_faults(served, name, source):
     (served.folder / name).write_bytes(source)
@@ -154,7 +184,9 @@ def test_a_file_keeps_its_name_and_its_faults(served, name, source):
 
 def test_an_input_can_still_shadow_a_preloaded_module(served):
     (served.folder / "decimal.py").write_text("print('mine')")
-    assert_same(served, "--in", "decimal.py", "-c", "import decimal, os; print(sorted(os.listdir()))")
+    assert_same(
+        served, "--in", "decimal.py", "-c", "import decimal, os; print(sorted(os.listdir()))"
+    )
 
 
 def test_modules_are_preloaded(served):
@@ -165,16 +197,29 @@ def test_modules_are_preloaded(served):
 
 def test_limits_count_from_the_programs_start(sbx):
     (sbx.folder / "slow.py").write_text("import time\nwhile time.process_time() < 1.5: pass")
-    with pooled(sbx, pool={"size": 1, "preload": ["slow"]}, read_only=[sbx.folder],
-                env={"PYTHONPATH": sbx.folder}, limits={"wall": "1s", "cpu_time": "1s"}):
+    with pooled(
+        sbx,
+        pool={"size": 1, "preload": ["slow"]},
+        read_only=[sbx.folder],
+        env={"PYTHONPATH": sbx.folder},
+        limits={"wall": "1s", "cpu_time": "1s"},
+    ):
         result = warm_result(sbx, "-c", "import time; time.sleep(0.1)")
         assert result["status"] == "exited" and result["usage"]["cpu_seconds"] < 1
-        assert warm_result(sbx, "--limit", "wall=100ms", "-c", "while 1: pass")["status"] == "timeout"
+        assert (
+            warm_result(sbx, "--limit", "wall=100ms", "-c", "while 1: pass")["status"] == "timeout"
+        )
 
 
-@pytest.mark.parametrize("request_", [
-    ["--limit", "memory=64M", "-c", ""], ["--env", "A=1", "-c", ""], ["-l", "shell", "-c", ":"],
-    ["--exec", "true"]])
+@pytest.mark.parametrize(
+    "request_",
+    [
+        ["--limit", "memory=64M", "-c", ""],
+        ["--env", "A=1", "-c", ""],
+        ["-l", "shell", "-c", ":"],
+        ["--exec", "true"],
+    ],
+)
 def test_what_a_waiting_box_cannot_honour_runs_cold(served, request_):
     warm_result(served, "-c", "")
     time.sleep(0.3)
@@ -195,7 +240,9 @@ def test_a_changed_secret_is_not_served_stale(sbx):
 
 def test_a_bad_preload_is_reported_and_runs_go_cold(sbx):
     with pooled(sbx, pool={"size": 1, "preload": ["no_such_module"]}):
-        assert harness.eventually(lambda: "no_such_module" in (sbx.folder / "broker.log").read_text())
+        assert harness.eventually(
+            lambda: "no_such_module" in (sbx.folder / "broker.log").read_text()
+        )
         assert sbx.output("print(1)") == "1\n"
 
 
@@ -234,6 +281,7 @@ def test_every_backend_has_warm_boxes_that_serve_once(box):
 def test_batch_keeps_warm_boxes_with_no_broker(sbx):
     sbx.configure(pool={"size": 1})
     with sbx.start("batch", text=True) as batch:
+
         def is_warm():
             print(json.dumps({"code": "print(1)"}), file=batch.stdin, flush=True)
             result = json.loads(batch.stdout.readline())

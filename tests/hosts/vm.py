@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 
-CACHE = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache") / "sbx-tests"
+CACHE = (
+    pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache") / "sbx-tests"
+)
 
 # pivot_root does not work from an initramfs, so the root becomes a tmpfs first.
 INIT = """#!/bin/busybox sh
@@ -28,7 +30,8 @@ busybox mkdir dev/pts
 busybox mount -t devpts -o ptmxmode=666 devpts dev/pts
 busybox ip link set lo up
 busybox cp /bin/busybox .
-exec busybox switch_root /new /bin/sh -c 'cd /given; PATH=/bin sh ./script >/dev/ttyS1; /busybox poweroff -f'
+exec busybox switch_root /new /bin/sh -c '
+    cd /given; PATH=/bin sh ./script >/dev/ttyS1; /busybox poweroff -f'
 """
 
 
@@ -42,7 +45,9 @@ def kernel():
     if not (folder / "ready").exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        package = re.search(r"Depends: (\S+)", output("apt-cache", "depends", "linux-image-amd64"))[1]
+        package = re.search(r"Depends: (\S+)", output("apt-cache", "depends", "linux-image-amd64"))[
+            1
+        ]
         output("apt-get", "download", package, cwd=folder)
         output("dpkg", "-x", next(folder.glob("*.deb")), folder)
         (folder / "ready").touch()
@@ -52,7 +57,9 @@ def kernel():
 def with_dependencies(names, folder):
     ordered = []
     for name in names:
-        for path in [*folder.rglob(f"{name}.ko*"), *folder.rglob(f"{name.replace('_', '-')}.ko*")][:1]:
+        for path in [*folder.rglob(f"{name}.ko*"), *folder.rglob(f"{name.replace('_', '-')}.ko*")][
+            :1
+        ]:
             needed = output("/sbin/modinfo", "-F", "depends", path).strip()
             ordered += [*with_dependencies(filter(None, needed.split(",")), folder), path]
     return list(dict.fromkeys(ordered))
@@ -71,10 +78,34 @@ def start(given, script, scratch):
     (given / "script").write_text(script)
     output("sh", "-c", "find . | cpio --quiet -o -H newc >../initrd", cwd=root)
 
-    shares = [("-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on")
-              for tag, path in (("usr", "/usr"), ("given", given))]
-    return subprocess.Popen([
-        "qemu-system-x86_64", "-accel", "tcg", "-m", "1536", "-display", "none", "-no-reboot", "-nic", "none",
-        "-serial", f"file:{scratch}/console", "-serial", f"file:{scratch}/said", *shares[0], *shares[1],
-        "-kernel", next(kernel().glob("boot/vmlinuz-*")), "-initrd", scratch / "initrd",
-        "-append", "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0"], stdin=subprocess.DEVNULL)
+    shares = [
+        ("-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on")
+        for tag, path in (("usr", "/usr"), ("given", given))
+    ]
+    return subprocess.Popen(
+        [
+            "qemu-system-x86_64",
+            "-accel",
+            "tcg",
+            "-m",
+            "1536",
+            "-display",
+            "none",
+            "-no-reboot",
+            "-nic",
+            "none",
+            "-serial",
+            f"file:{scratch}/console",
+            "-serial",
+            f"file:{scratch}/said",
+            *shares[0],
+            *shares[1],
+            "-kernel",
+            next(kernel().glob("boot/vmlinuz-*")),
+            "-initrd",
+            scratch / "initrd",
+            "-append",
+            "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0",
+        ],
+        stdin=subprocess.DEVNULL,
+    )

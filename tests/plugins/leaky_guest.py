@@ -34,8 +34,13 @@ def main():
     send(STARTED)
 
     # The program's output is passed on as it comes, so that it is known to have started.
-    program = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                               stderr=subprocess.DEVNULL, env={**os.environ, "PATH": "/usr/bin:/bin"})
+    program = subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env={**os.environ, "PATH": "/usr/bin:/bin"},
+    )
     for line in program.stdout:
         send(STDOUT, line)
     code = program.wait()

@@ -6,4 +6,6 @@ import harness
 
 @contextlib.contextmanager
 def start(folder):
-    yield harness.Backend("sbx_subprocess.so", uid=harness.ORDINARY_UID if harness.IS_ROOT else None)
+    yield harness.Backend(
+        "sbx_subprocess.so", uid=harness.ORDINARY_UID if harness.IS_ROOT else None
+    )
