@@ -28,6 +28,6 @@ json_object *json_seconds(int64_t microseconds);
 /* Adds a member, and returns it so that containers can be filled. */
 json_object *json_put(json_object *object, const char *key, json_object *value);
 
-/* A member if it has the type (json-c's getters would coerce it), else NULL. `object` may be NULL. */
+/* A member if it has the type (json-c's getters would coerce it), else NULL. Takes NULL too. */
 json_object *json_member(json_object *object, const char *key, json_type type);
 const char *json_member_text(json_object *object, const char *key);

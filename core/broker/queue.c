@@ -46,6 +46,8 @@ static void shed(struct broker *broker, bool routed, size_t limit)
                 victim = client;
             }
         }
+        if (!victim)
+            return;
         turn_away(victim, "the broker is busy and its queue is full; try again shortly, or ask the "
                           "admin to raise `max_runs` or `queue`");
     }

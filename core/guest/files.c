@@ -175,8 +175,9 @@ static int return_entry(void *context, const struct tree_entry *entry)
         return TREE_PRUNE;
     }
     /* Nothing else is alive, so the name cannot have become a link. */
-    if ((mode & needed) != needed)
-        fchmodat(entry->folder, entry->name, (mode & 0777) | needed, 0);
+    if ((mode & needed) != needed &&
+        fchmodat(entry->folder, entry->name, (mode & 0777) | needed, 0) < 0)
+        return -1;
     if (S_ISDIR(mode))
         return 0;
 

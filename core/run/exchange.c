@@ -19,7 +19,8 @@ static void put_back(struct exchange *exchange, int64_t time)
 
 static int fill(struct exchange *exchange, struct progress *progress, struct error *error)
 {
-    while (progress->feed_state == FEED_MORE && exchange->out.size < FRAME_PIECE) {
+    while (exchange->feed && progress->feed_state == FEED_MORE &&
+           exchange->out.size < FRAME_PIECE) {
         size_t before = exchange->out.size;
 
         progress->feed_state = exchange->feed->fill(exchange->feed, &exchange->out, error);
@@ -104,7 +105,8 @@ int exchange_run(struct exchange *exchange, struct error *error)
             int last = take_frames(exchange, error);
             if (last != 0)
                 return last < 0 ? -1 : EXCHANGE_COMPLETE;
-        } else if (fds[SIDE].revents && exchange->hear_side(exchange->context, error) < 0) {
+        } else if (exchange->hear_side && fds[SIDE].revents &&
+                   exchange->hear_side(exchange->context, error) < 0) {
             return -1;
         }
         if (now() >= exchange->deadline && !(fds[STREAM].revents & POLLIN))

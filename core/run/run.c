@@ -64,7 +64,7 @@ static int check_request(struct job *job, struct error *error)
         job->language = policy_language(job->policy, request->language, error);
         if (!job->language)
             return -1;
-        if (!tree_path_is_valid(request->name ?: "") || strchr(request->name, '/'))
+        if (!request->name || !tree_path_is_valid(request->name) || strchr(request->name, '/'))
             return fail(error, "the program's file needs a plain name");
     }
     return check_input_size(job, error);

@@ -9,9 +9,9 @@ struct probe {
     enum status status; /* that a sound box gives; for a limit, being refused outright does too */
     int exit_code;
     const char *limit, *value; /* one to lower, or NULL */
-    bool aims_at_guest;        /* so a run that breaks down has let it through */
     const char *variable;
-    bool sends_data; /* as a file and as stdin */
+    bool aims_at_guest; /* so a run that breaks down has let it through */
+    bool sends_data;    /* as a file and as stdin */
     bool returns_files;
     bool twice;
 };

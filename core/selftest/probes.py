@@ -1,7 +1,7 @@
 """The programs that `sbx selftest` runs in a box: `python3 probes.py NAME [BAIT...]`.
 
 Each prints "running" first, since a program that never started would look blocked. An attack then
-prints "escaped" if it worked, or "held". Floods are bounded, and every target is bait that sbx made.
+prints "escaped" if it worked, or "held". Floods are bounded, and every target is sbx's own bait.
 """
 import os
 import signal
@@ -81,6 +81,7 @@ def memory_memfd() -> None:
 
 def memory_segments() -> None:
     import ctypes
+
     libc = ctypes.CDLL(None)
     libc.shmat.restype = ctypes.c_void_p
     segments = []
@@ -98,6 +99,7 @@ def memory_segments() -> None:
 
 def memory_unmapped() -> None:
     import mmap
+
     hoard = []
     for _ in range(32):
         hoard.append(mmap.mmap(-1, 16 * MB))
@@ -134,10 +136,15 @@ def read_file() -> None:
 def change_file() -> None:
     path = FOLDER + "/credentials"
     changes: "list[Callable[[], object]]" = [
-        lambda: os.chmod(path, 0o666), lambda: os.utime(path), lambda: os.truncate(path, 1),
-        lambda: os.chown(path, -1, os.getgid()), lambda: os.link(path, "linked"),
-        lambda: os.setxattr(path, "user.sbx", b"1"), lambda: write(FOLDER + "/planted", b""),
-        lambda: os.unlink(path)]
+        lambda: os.chmod(path, 0o666),
+        lambda: os.utime(path),
+        lambda: os.truncate(path, 1),
+        lambda: os.chown(path, -1, os.getgid()),
+        lambda: os.link(path, "linked"),
+        lambda: os.setxattr(path, "user.sbx", b"1"),
+        lambda: write(FOLDER + "/planted", b""),
+        lambda: os.unlink(path),
+    ]
     verdict(any(works(change) for change in changes))
 
 
@@ -155,6 +162,7 @@ def other_processes() -> None:
 
 def send_to(family: int, kind: int, address: "str | tuple[str, int]") -> None:
     """Only the listener can say whether this arrived, since the box may have its own loopback."""
+
     def send() -> None:
         with socket.socket(family, kind) as sender:
             sender.settimeout(1)
@@ -216,6 +224,7 @@ def forge() -> None:
 
 def harm_guest() -> None:
     import resource
+
     time.sleep(0.2)
     guest = os.getppid()
     harmed = works(lambda: resource.prlimit(guest, resource.RLIMIT_NOFILE, (0, 0)))
@@ -268,6 +277,7 @@ def ordinary_files() -> None:
     import shutil
     import subprocess
     import tempfile
+
     with tempfile.TemporaryDirectory() as folder:
         write(folder + "/tool", b"#!" + os.fsencode(sys.executable) + b"\nprint(1)")
         os.chmod(folder + "/tool", 0o755)
@@ -280,16 +290,21 @@ def ordinary_files() -> None:
 
 def worker_pool() -> None:
     import multiprocessing
+
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        verdict(pool.map(abs, [-1, -2]) != [1, 2])
+        verdict(pool.map(hex, [1, 2]) != ["0x1", "0x2"])
 
 
 def privileges() -> None:
     import ctypes
+
     new_user_namespace, get_no_new_privs = 0x10000000, 39
     libc = ctypes.CDLL(None)
-    verdict(os.geteuid() == 0 or libc.prctl(get_no_new_privs, 0, 0, 0, 0) != 1
-            or libc.unshare(new_user_namespace) == 0)
+    verdict(
+        os.geteuid() == 0
+        or libc.prctl(get_no_new_privs, 0, 0, 0, 0) != 1
+        or libc.unshare(new_user_namespace) == 0
+    )
 
 
 def system_files() -> None:

@@ -54,7 +54,7 @@ static struct task *task_with(pid_t id)
         i++;
     if (!task_at(i))
         buffer_add(&tracer.tasks, &(struct task){id}, sizeof(struct task));
-    return task_at(i);
+    return must(task_at(i));
 }
 
 /* As with the kernel's own limits, a process counts until its parent has waited for it. */
