@@ -192,15 +192,23 @@ static int read_variable(const struct value *variable, struct strings *env, stru
     return 0;
 }
 
+/* As --limit would be given it. What is no limit stays JSON, to be quoted in the message. */
+static char *limit_as_text(const struct value *limit)
+{
+    cleanup_free char *source = value_source(limit);
+
+    if (limit->type == VALUE_NUMBER)
+        return format("%.15g", strtod(source, NULL));
+    return (limit->type == VALUE_STRING ? value_text(limit) : NULL) ?: must(strdup(source));
+}
+
 static int read_limit(const struct value *limit, struct sbx_limits *limits, struct error *error)
 {
-    /* Whatever is neither a string nor a number gets the message that says how to write it. */
-    cleanup_free char *text = limit->type == VALUE_STRING ? value_text(limit) : NULL;
-    cleanup_free char *source = value_source(limit);
+    cleanup_free char *text = limit_as_text(limit);
 
     if (limit->type == VALUE_NULL)
         return limit_find(limit->name, error);
-    return limit_parse(limits, limit->name, text ?: source, error);
+    return limit_parse(limits, limit->name, text, error);
 }
 
 int task_read_request(struct task *task, const struct value *json, struct error *error)

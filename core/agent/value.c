@@ -53,12 +53,25 @@ static void eat_space(struct parser *parser)
     eat_all(parser, " \t\r\n");
 }
 
+/* What people write that JSON does not have. */
+static const struct {
+    const char *starts[4], *fix;
+} habits[] = {
+    {{"'", "\u2018", "\u201c", "\u201d"}, "use straight double quotes"},
+    {{"#", "//", "/*", "```"}, "JSON has no comments or fences; remove this"},
+    {{"NaN", "Infinity"}, "JSON has no such number; write null"},
+    {{"None", "True", "False"}, "write null, true or false"},
+};
+
 static int fail_expecting(const struct parser *parser, const char *what)
 {
     cleanup_free char *expected = format("expected %s", what);
-    bool misquoted = sees(parser, "'") || sees(parser, "\u201c") || sees(parser, "\u201d");
 
-    return fail_here(parser, misquoted ? "use straight double quotes" : expected);
+    for (size_t i = 0; i < COUNT(habits); i++)
+        for (size_t j = 0; j < COUNT(habits[i].starts) && habits[i].starts[j]; j++)
+            if (sees(parser, habits[i].starts[j]))
+                return fail_here(parser, habits[i].fix);
+    return fail_here(parser, expected);
 }
 
 /* The UTF-16 unit that a \u escape at `at` names, or -1. */

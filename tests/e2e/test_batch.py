@@ -88,6 +88,12 @@ def test_null_is_a_field_left_out(sbx):
     assert result["stdout"] == "1\n"
 
 
+def test_a_limit_may_be_any_json_number(sbx):
+    limits = b'{"wall": 1e-1, "processes": 8.0}'
+    [result] = batch(sbx, lines(b'{"code": "while True: pass", "limits": %s}' % limits))
+    assert "`wall` limit of 100ms" in result["message"]
+
+
 def test_ids_come_back_as_they_were_written(sbx):
     ids = [b"123456789012345678901234567890", b"1.10", b"-0", b'"7"', b'"\\ud800\\u0000"', b"true",
            b'{"task": ["a", 2]}']
@@ -158,7 +164,9 @@ BAD_REQUESTS = [
     (b'{"id": 0, "args": ' + b"[" * 100000, "nested more than 32 deep"),
     (b'{"id": 0, "args": [' + b"{}," * 1000000 + b"{}]}", "more than 1000000 values"),
     (b"{'id': 0}", "straight double quotes"),
-    (b'{"id": NaN}', "expected a value"),
+    (b'{"id": NaN}', "no such number"),
+    (b'{"id": None}', "write null"),
+    (b"# the first lot", "no comments"),
     (b'{"id": 01}', "expected a comma"),
     (b'{"id": 1.}', "expected a digit"),
     (b'{"id": 12', "cut short"),
