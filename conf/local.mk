@@ -32,5 +32,4 @@ install-data-hook:
 	$(SHELL) $(srcdir)/conf/rename-in-pages '$(transform)' '$(DESTDIR)$(mandir)' \
 		$(notdir $(dist_man_MANS))
 
-EXTRA_DIST += conf/apparmor.in conf/sbx.pc.in conf/systemd conf/completion.bash.in \
-	conf/rename-in-pages conf/make-deb conf/debian
+EXTRA_DIST += conf

@@ -87,7 +87,8 @@ struct sbx_limits {
 
 /*
  * The box that a backend is to make. The guest must find in it an empty, writable /tmp that holds
- * at most disk_bytes and `files` files. The guest's environment becomes the base of the program's.
+ * at most disk_bytes. If that does not bound the number of `files` too, the guest kills a program
+ * that passes it. The guest's environment becomes the base of the program's.
  */
 struct sbx_box {
     size_t size;
