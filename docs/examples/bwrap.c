@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define NOBODY 65534
-#define WORDS_MAX 1024
+#define WORDS_MAX 512
 
 static const struct sbx_option options[] = {
     {"program", SBX_TEXT, .fallback = "bwrap", .help = "the bubblewrap to run"},

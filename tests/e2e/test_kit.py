@@ -57,7 +57,7 @@ def test_the_backend_shows_read_only_paths_and_the_network(host, use):
     program = "cat /srv/data/file; touch /srv/data/new || readlink /proc/self/ns/net"
     assert host(f"sbx run -l shell -c '{program}'") == "shown" + host("readlink /proc/self/ns/net")
 
-    use("read_only = " + harness.libconfig(["/srv/data"] * 400) + ";")
+    use("read_only = " + harness.libconfig(["/srv/data"] * 200) + ";")
     assert "too many `read_only`" in host.refusal("sbx run -c 1")
 
 
