@@ -1,6 +1,5 @@
 #include "base/tree.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
 bool tree_path_is_valid(const char *path)
@@ -46,7 +45,16 @@ int tree_create(int root, const char *path, bool executable)
     return openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0777 : 0666);
 }
 
-static void close_listing(DIR **listing)
+DIR *listing_of(int folder)
+{
+    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+
+    if (!listing)
+        close_fd(&folder);
+    return listing;
+}
+
+void listing_close(DIR **listing)
 {
     int saved = errno;
 
@@ -59,11 +67,10 @@ static int walk(int parent, const char *name, const char *prefix, tree_visitor *
                 void *context)
 {
     int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    cleanup_listing DIR *listing = listing_of(folder);
 
-    if (folder < 0)
+    if (!listing)
         return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
-
-    CLEANUP(close_listing) DIR *listing = must(fdopendir(folder));
     for (struct dirent *found; (errno = 0, found = readdir(listing));) {
         if (equal(found->d_name, ".") || equal(found->d_name, ".."))
             continue;

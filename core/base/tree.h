@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 
+#include <dirent.h>
 #include <sys/stat.h>
 
 #define TREE_PATH_MAX 1024
@@ -17,6 +18,12 @@ int tree_open_parent(int root, const char *path, const char **name);
 
 /* Makes a new regular file at a valid `path`, and opens it for writing. */
 int tree_create(int root, const char *path, bool executable);
+
+/* Takes over an open folder, or -1. Gives NULL if it cannot be listed, as when its process has
+ * gone. */
+DIR *listing_of(int folder);
+void listing_close(DIR **listing);
+#define cleanup_listing CLEANUP(listing_close)
 
 struct tree_entry {
     int folder;

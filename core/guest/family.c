@@ -1,6 +1,7 @@
 #include "guest/family.h"
 
-#include <dirent.h>
+#include "base/tree.h"
+
 #include <fcntl.h>
 #include <linux/kcmp.h>
 #include <signal.h>
@@ -58,17 +59,14 @@ int family_adopt(int proc, struct error *error)
 /* Visits the entries of an open folder that are numbers. Closes it. */
 static void each_number(int folder, void (*visit)(void *context, pid_t number), void *context)
 {
-    if (folder < 0)
-        return;
+    cleanup_listing DIR *listing = listing_of(folder);
 
-    DIR *listing = must(fdopendir(folder));
-    for (struct dirent *entry; (entry = readdir(listing));) {
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
         pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);
 
         if (number > 0 && number != self)
             visit(context, number);
     }
-    closedir(listing);
 }
 
 static void queue_children(void *queue, pid_t thread)

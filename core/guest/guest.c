@@ -37,6 +37,7 @@ struct guest {
     enum returns returns;
     bool ready;               /* a warm interpreter has said so */
     struct frame stdin_piece; /* what the program has not taken yet; points into `in` */
+    bool stdin_widened;
     struct error error;
 };
 
@@ -161,6 +162,12 @@ static void feed_program(struct guest *guest)
         piece->size -= (size_t)written;
     } else if (errno != EAGAIN) {
         piece->size = 0; /* the program has closed its stdin */
+    }
+
+    /* Much input is on its way, and a pipe that takes a whole piece halves the switching. */
+    if (piece->size > 0 && !guest->stdin_widened) {
+        guest->stdin_widened = true;
+        fcntl(guest->program.input, F_SETPIPE_SZ, 4 * FRAME_PIECE);
     }
 }
 

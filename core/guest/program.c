@@ -126,8 +126,15 @@ static int make_pipe(int *ours, int *theirs, bool we_read)
 /* When memory runs out, the kernel should pick the program and spare the guest. */
 static void offer_to_oom_killer(UNUSED void *context, pid_t pid)
 {
-    cleanup_close int score = family_open(pid, "oom_score_adj", O_WRONLY);
+    cleanup_close int score = -1;
 
+    /* The file is root's until the exec, which is already past its point of no return, is done. */
+    for (int tries = 0; tries < 200; tries++) {
+        score = family_open(pid, "oom_score_adj", O_WRONLY);
+        if (score >= 0 || errno != EACCES)
+            break;
+        usleep(50);
+    }
     write_all(score, "1000", 4);
 }
 
@@ -156,7 +163,7 @@ int program_start(struct program *program, const struct sbx_limits *limits,
     if (program->pid < 0)
         return fail(error, "cannot start the program: %m");
 
-    if (box->cgroup.version)
+    if (box->cgroup.version && !launch.failed && !program->exec_errno)
         family_each(offer_to_oom_killer, NULL);
     if (launch.failed)
         return -1;

@@ -1,6 +1,7 @@
 #include "common/launcher.h"
 
-#include <dirent.h>
+#include "base/tree.h"
+
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <linux/capability.h>
@@ -112,7 +113,7 @@ int each_system_setting(bool network, int (*show)(void *context, const char *pat
         status = show(context, network_settings[i]);
 
     /* Java's settings carry its version. It is cheaper to find them here than in all of /etc. */
-    DIR *runtimes = opendir("/usr/lib/jvm");
+    cleanup_listing DIR *runtimes = opendir("/usr/lib/jvm");
     for (struct dirent *entry; runtimes && status == 0 && (entry = readdir(runtimes));) {
         if (entry->d_type == DT_DIR && fnmatch("java-*-openjdk-*", entry->d_name, 0) == 0) {
             int length = (int)(strrchr(entry->d_name, '-') - entry->d_name);
@@ -121,7 +122,5 @@ int each_system_setting(bool network, int (*show)(void *context, const char *pat
             status = show(context, path);
         }
     }
-    if (runtimes)
-        closedir(runtimes);
     return status;
 }

@@ -1,11 +1,11 @@
 /* sbx-fence: becomes the guest, and keeps the program to one folder with Landlock. */
 #include "base/io.h"
+#include "base/tree.h"
 #include "common/launcher.h"
 #include "common/wall.h"
 #include "landlock/scratch.h"
 #include "landlock/tracer.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <grp.h>
@@ -41,7 +41,7 @@ static int allow_all_but_private(const char *path, struct error *error)
     if (!has_private_part)
         return allow_reading(error, path);
 
-    DIR *listing = opendir(path);
+    cleanup_listing DIR *listing = opendir(path);
     int status = listing ? 0 : fail(error, "cannot list %s: %m", path);
     for (struct dirent *entry; status == 0 && (entry = readdir(listing));) {
         cleanup_free char *inner = format("%s/%s", path, entry->d_name);
@@ -50,8 +50,6 @@ static int allow_all_but_private(const char *path, struct error *error)
         if (entry->d_name[0] != '.' && entry->d_type != DT_LNK)
             status = allow_all_but_private(inner, error);
     }
-    if (listing)
-        closedir(listing);
     return status;
 }
 

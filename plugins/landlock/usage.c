@@ -4,7 +4,6 @@
 #include "guest/family.h"
 #include "landlock/scratch.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
 static const char *scratch;
@@ -59,23 +58,21 @@ static bool was_seen(struct buffer *seen, ino_t inode)
 static void count_deleted_files(void *seen, pid_t pid)
 {
     int folder = family_open(pid, "fd", O_RDONLY);
+    cleanup_listing DIR *listing = listing_of(folder);
     char status[4 * KIB];
     struct stat file;
 
-    if (folder < 0) {
+    if (!listing) {
         /* A process that is exiting is closed to view too, but has no memory any more. */
         usage.hidden |= errno == EACCES && family_read(pid, "status", status, sizeof status) == 0 &&
                         number_after(status, "VmSize:") >= 0;
         return;
     }
-
-    DIR *listing = must(fdopendir(folder));
     for (struct dirent *entry; (entry = readdir(listing));)
         if (entry->d_type == DT_LNK && fstatat(folder, entry->d_name, &file, 0) == 0 &&
             S_ISREG(file.st_mode) && file.st_nlink == 0 && usage.files <= 2 * limits->files &&
             !was_seen(seen, file.st_ino))
             add(&file);
-    closedir(listing);
 }
 
 static void count(void)

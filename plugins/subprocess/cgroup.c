@@ -1,8 +1,8 @@
 #include "subprocess/cgroup.h"
 
 #include "base/io.h"
+#include "base/tree.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -201,7 +201,8 @@ void cgroup_remove(const char *parent, const struct sbx_box *box)
 
     find_parents(parent, box->limits, &parents);
     for (size_t i = 0; i < parents.count; i++) {
-        DIR *listing = access(parents.items[i], W_OK) == 0 ? opendir(parents.items[i]) : NULL;
+        cleanup_listing DIR *listing =
+            access(parents.items[i], W_OK) == 0 ? opendir(parents.items[i]) : NULL;
 
         if (!listing)
             continue;
@@ -211,6 +212,5 @@ void cgroup_remove(const char *parent, const struct sbx_box *box)
                now() < deadline)
             usleep(MILLISECOND);
         remove_abandoned(listing);
-        closedir(listing);
     }
 }

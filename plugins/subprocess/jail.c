@@ -6,11 +6,11 @@
  * profile can let it alone make user namespaces.
  */
 #include "base/io.h"
+#include "base/tree.h"
 #include "common/wall.h"
 #include "guest/guest.h"
 #include "subprocess/root.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/sched.h>
@@ -100,7 +100,7 @@ static int join_network(pid_t maker, int *slot, struct error *error)
 
 static int allow_all_but_proc(struct error *error)
 {
-    DIR *top = opendir("/");
+    cleanup_listing DIR *top = opendir("/");
     int status = top ? wall_allow(&wall, "/", WALL_LIST, error) : fail(error, "cannot list /: %m");
 
     for (struct dirent *entry; status == 0 && (entry = readdir(top));) {
@@ -109,8 +109,6 @@ static int allow_all_but_proc(struct error *error)
         if (!equal(path, "/.") && !equal(path, "/..") && !equal(path, "/proc"))
             status = wall_allow(&wall, path, WALL_READ, error);
     }
-    if (top)
-        closedir(top);
     return status;
 }
 

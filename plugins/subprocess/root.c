@@ -1,8 +1,8 @@
 #include "subprocess/root.h"
 
 #include "base/io.h"
+#include "base/tree.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -123,7 +123,7 @@ static int show_system(bool network, struct error *error)
 
 static int show_whole_root(struct error *error)
 {
-    DIR *top = opendir("/");
+    cleanup_listing DIR *top = opendir("/");
     int status = top ? 0 : fail(error, "cannot list /: %m");
 
     for (struct dirent *entry; status == 0 && (entry = readdir(top));) {
@@ -133,8 +133,6 @@ static int show_whole_root(struct error *error)
         if (!strstr("/. /.. /dev /proc /run /sys /tmp ", word))
             status = show_top(path, error);
     }
-    if (top)
-        closedir(top);
     return status;
 }
 

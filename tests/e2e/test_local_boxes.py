@@ -136,6 +136,11 @@ def test_signals_do_not_fail_forks_or_opens(local):
     assert local.result("--exec", "dash", "-c", script)["stdout"] == "200\n"
 
 
+def test_processes_may_vanish_while_they_are_counted(local):
+    script = "for n in 1 2 3 4; do (for ((i = 0; i < 500; i++)); do /bin/true; done) & done; wait"
+    assert local.configure(limits={"wall": "2m"}).output(script, "-l", "shell") == ""
+
+
 def test_nothing_survives_the_guest(local):
     mark = f"1000.{uuid.uuid4().int % 10**12}"
     with local.start("run", "-l", "shell") as run:
