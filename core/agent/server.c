@@ -270,20 +270,27 @@ static int serve(struct server *server, struct error *error)
     }
 }
 
-int server_run(struct server *server, const struct options *options, struct error *error)
+/* Past the limit on descriptors, requests would fail that need only have waited. */
+static size_t jobs_that_fit(size_t jobs)
 {
+    const size_t for_each_run = 4, spare = 16;
     struct rlimit files;
 
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+        return jobs;
+    return MIN(jobs, (MAX(files.rlim_max, spare + for_each_run) - spare) / for_each_run);
+}
+
+int server_run(struct server *server, const struct options *options, struct error *error)
+{
     if (session_open(&server->session, options->policy, error) < 0 ||
         !(server->tier = policy_tier(server->session.policy, chosen_tier(options), error)) ||
         session_share(&server->session, server->tier, error) < 0)
         return -1;
     if (options->jobs)
         server->jobs = (size_t)options->jobs;
-
-    /* A run takes three descriptors, and the usual 1024 would not do for a large -j. */
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    server->jobs = jobs_that_fit(server->jobs);
     return serve(server, error);
 }
 

@@ -7,6 +7,7 @@ import pathlib
 import pty
 import random
 import re
+import resource
 import signal
 import socket
 import uuid
@@ -261,6 +262,12 @@ def test_boxes_die_when_the_client_goes_away(sbx, how):
             (process.stdout or ours).close()
             assert process.wait(30) == 125 and b"stdout was closed" in process.stderr.read()
         assert harness.eventually(lambda: not any(map(harness.is_alive, family)))
+
+
+def test_requests_wait_when_descriptors_are_few(sbx):
+    done = sbx("batch", "-j", 30, input=lines(*[shell("sleep 0.1")] * 30),
+               preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 64)))
+    assert [json.loads(line)["message"] for line in done.stdout.splitlines()] == [None] * 30
 
 
 def test_a_full_disk_is_reported(sbx):
