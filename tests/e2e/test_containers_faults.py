@@ -171,7 +171,7 @@ class TestReplies(ContainerTests):
                 return request.client.recv(1)  # until sbx hangs up
 
         through_proxy(meddle, {"timeout": 1})
-        assert "no answer came within its `timeout` of 1s" in failure(box)
+        assert "within 1s; restart it, or raise the plugin's `timeout`" in failure(box)
 
     def test_a_pull_that_fails_part_way(self, box, through_proxy):
         report = b'{"status": "Downloading"}\r\n{"errorDetail": {"message": "no space left"}}'

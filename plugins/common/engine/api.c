@@ -10,11 +10,17 @@
 
 #define LARGEST_REPLY (16 * MIB)
 
+/* Even a busy engine soon answers the first ping, so one that has stalled is reported sooner. */
+static unsigned patience(const struct engine *engine)
+{
+    return *engine->api ? engine->timeout : (engine->timeout + 2) / 3;
+}
+
 int64_t api_expect_answer(struct engine *engine)
 {
     /* The margin lets our message, which names the request, come before sbx's own. */
-    engine->self->host->allow(engine->self, engine->timeout + 2);
-    return now() + engine->timeout * SECOND;
+    engine->self->host->allow(engine->self, patience(engine) + 2);
+    return now() + patience(engine) * SECOND;
 }
 
 int api_refused(struct engine *engine, const char *purpose, long status, const struct buffer *body,
@@ -30,11 +36,14 @@ int api_refused(struct engine *engine, const char *purpose, long status, const s
 int api_unanswered(struct engine *engine, const char *purpose, const char *cause,
                    struct error *error)
 {
-    cleanup_free char *late = format("no answer came within its `timeout` of %us", engine->timeout);
-
     engine->lost = true;
+    if (!cause)
+        return fail(error,
+                    "%s at %s did not %s within %us; restart it, or raise the plugin's "
+                    "`timeout` if it is only busy",
+                    engine->dialect->name, engine->socket, purpose, patience(engine));
     return fail(error, "%s at %s failed to %s: %s; see the engine's log, and restart it",
-                engine->dialect->name, engine->socket, purpose, cause ?: late);
+                engine->dialect->name, engine->socket, purpose, cause);
 }
 
 int api_malformed(const struct engine *engine, const char *cause, struct error *error)

@@ -13,7 +13,7 @@ const struct sbx_option engine_options[] = {
     {"pull", SBX_FLAG, .fallback = "true", .help = "pull the image if the engine lacks it"},
     {"runtime", SBX_TEXT, .help = "the OCI runtime, such as runsc or kata"},
     {"cgroup_parent", SBX_TEXT, .help = "the cgroup or slice to make containers beneath"},
-    {"timeout", SBX_NUMBER, .fallback = "10", .help = "seconds to wait for each of its answers"},
+    {"timeout", SBX_NUMBER, .fallback = "30", .help = "seconds to wait for each of its answers"},
     {NULL},
 };
 

@@ -24,7 +24,9 @@ int decode_head(struct buffer *received, struct error *error)
 
     if (!end)
         return received->size < LONGEST_HEAD ? 0 : fail(error, "its head never ends");
-    if (sscanf(text, "HTTP/1.%*1[01] %3[0-9]", digits) != 1 || strlen(digits) < 3 || *digits == '0')
+    /* A bare space in the format would match line ends too, and read on past the head. */
+    if (sscanf(text, "HTTP/1.%*1[01]%*1[ ]%3[0-9]", digits) != 1 || strlen(digits) < 3 ||
+        *digits == '0')
         return fail(error, "it is not HTTP");
     buffer_drop(received, (size_t)(end + 4 - text));
     return (int)strtol(digits, NULL, 10);
