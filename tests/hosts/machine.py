@@ -6,6 +6,7 @@ none of the host's units, in a cgroup beneath the one that the tests run in. It 
 kernel's settings.
 """
 import contextlib
+import fcntl
 import functools
 import os
 import pathlib
@@ -167,17 +168,33 @@ def start():
         yield Machine(init[0])
 
 
-@functools.cache
-def package():
-    """The Debian package, built once. SBX_PACKAGE names one that is built already."""
-    if "SBX_PACKAGE" in os.environ:
-        return pathlib.Path(os.environ["SBX_PACKAGE"]).read_bytes()
+def build_package():
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run([harness.SOURCE / "conf/make-deb", folder], env=ENVIRONMENT,
                               stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         assert done.returncode == 0, done.stdout[-6000:]
         (built,) = pathlib.Path(folder).iterdir()
         return built.read_bytes()
+
+
+@functools.cache
+def package():
+    """The Debian package, built once for all of xdist's workers, unless SBX_PACKAGE names one."""
+    if "SBX_PACKAGE" in os.environ:
+        return pathlib.Path(os.environ["SBX_PACKAGE"]).read_bytes()
+    this_run = os.environ.get("PYTEST_XDIST_TESTRUNUID")
+    if not this_run:
+        return build_package()
+
+    shared = harness.BUILD / "tested.deb"
+    with open(harness.BUILD / "tested.deb.lock", "a+") as built_for:
+        fcntl.flock(built_for, fcntl.LOCK_EX)
+        built_for.seek(0)
+        if built_for.read() != this_run:
+            shared.write_bytes(build_package())
+            built_for.truncate(0)
+            built_for.write(this_run)
+        return shared.read_bytes()
 
 
 def commands_in(page):
