@@ -18,11 +18,11 @@ struct batch {
 
 static void hear(struct server *server, const struct line *line)
 {
-    struct task *task = task_new(line, value_member(&line->json, "id", VALUE_ANY));
+    struct task *task = task_new(line);
     struct error error = line->fault;
 
     task->request.tier = server->tier->name;
-    if (line->faulty || task_read_request(task, &line->json, &error) < 0) {
+    if (line->faulty || task_read_request(task, line->json, &error) < 0) {
         error_prefix(&error, "line %zu", line->number);
         server_refuse(server, task, &error);
     } else {

@@ -1,9 +1,11 @@
 /* Cuts a stream into lines of JSON, however it was saved and however it arrives. */
 #pragma once
 
-#include "agent/value.h"
+#include "base/buffer.h"
+#include "base/json.h"
 
 #define LINE_SIZE_MAX (256 * MIB)
+#define VALUES_MAX 1000000
 
 /* Starts zeroed. */
 struct lines {
@@ -19,18 +21,15 @@ struct lines {
 
 struct line {
     size_t number, size;
-    struct value json;
-    bool faulty; /* `json` is only what came before the fault */
+    json_object *json; /* NULL if it could not be parsed */
+    bool faulty;
     struct error fault;
 };
 
 /* One read() from `fd`. */
 int lines_read(struct lines *lines, int fd, struct error *error);
 
-/* Fills in the next line that is not blank, if one is here. It lasts until `lines` is next used. */
+/* Fills in the next line that is not blank, if one is here. */
 bool lines_next(struct lines *lines, struct line *line);
 
-static inline void line_free(struct line *line)
-{
-    value_free(&line->json);
-}
+void line_free(struct line *line);

@@ -7,8 +7,7 @@ libcore_a_SOURCES += \
 	core/agent/schema.c \
 	core/agent/server.c core/agent/server.h \
 	core/agent/task.c core/agent/task.h \
-	core/agent/tools.c core/agent/tools.h \
-	core/agent/value.c core/agent/value.h
+	core/agent/tools.c core/agent/tools.h
 
 # Before 2.34, glibc kept threads in a library of their own.
 CORE_LIBS += -lpthread

@@ -29,7 +29,7 @@ struct message {
     struct mcp *mcp;
     const struct line *line;
     char *id; /* as JSON; NULL if it has none that is valid */
-    const struct value *params;
+    json_object *params;
     bool stateless;
 };
 
@@ -82,9 +82,15 @@ static void reject(const struct message *message, enum code code, const char *re
     reject_with(message, code, reason, NULL);
 }
 
-static char *member_text(const struct value *object, const char *name)
+static const char *member_word(json_object *object, const char *name)
 {
-    return value_text(value_member(object, name, VALUE_STRING));
+    return json_word(json_member_any(object, name));
+}
+
+/* Even if it is null. */
+static bool has_member(json_object *object, const char *name)
+{
+    return json_object_object_get_ex(object, name, NULL);
 }
 
 static json_object *with_capabilities(json_object *result)
@@ -107,7 +113,7 @@ static json_object *uncached(const struct message *message)
 
 static void initialize(const struct message *message)
 {
-    cleanup_free char *asked = member_text(message->params, "protocolVersion");
+    const char *asked = member_word(message->params, "protocolVersion");
     const char *version = handshake_versions[0];
 
     if (!asked) {
@@ -176,7 +182,7 @@ static int check_room(const struct server *server, const struct task *task, stru
 static void call_tool(const struct message *message)
 {
     struct server *server = &message->mcp->server;
-    cleanup_free char *name = member_text(message->params, "name");
+    const char *name = member_word(message->params, "name");
     struct error error = {"`tools/call` must have the `name` of a tool"};
     const struct language *language = name ? tool_find(server->session.policy, name, &error) : NULL;
 
@@ -186,10 +192,8 @@ static void call_tool(const struct message *message)
     }
 
     /* Faults from here on are results, which reach the model, so that it can do better. */
-    const struct value *arguments =
-        value_member(message->params, "arguments", VALUE_ANY & ~VALUE_NULL);
-    struct task *task =
-        task_new(message->line, value_member(&message->line->json, "id", VALUE_ANY));
+    json_object *arguments = json_member_any(message->params, "arguments");
+    struct task *task = task_new(message->line);
 
     task->stateless = message->stateless;
     task->request.tier = server->tier->name;
@@ -240,9 +244,9 @@ static void reject_version(const struct message *message, const char *version)
 static void hear_request(struct message *message, const char *name)
 {
     const struct method *method = find_method(name);
-    const struct value *meta = value_member(message->params, "_meta", VALUE_OBJECT);
-    cleanup_free char *version = member_text(meta, META "protocolVersion");
-    bool has_capabilities = value_member(meta, META "clientCapabilities", VALUE_OBJECT);
+    json_object *meta = json_member(message->params, "_meta", json_type_object);
+    const char *version = member_word(meta, META "protocolVersion");
+    bool has_capabilities = json_member(meta, META "clientCapabilities", json_type_object);
 
     if (!method) {
         cleanup_free char *reason = format("unknown method `%.200s`; sbx has only tools", name);
@@ -264,15 +268,11 @@ static void hear_request(struct message *message, const char *name)
         method->handle(message);
 }
 
-/* NULL unless it is a string or an integer. */
-static char *read_id(const struct value *object, const char *name)
+/* NULL unless it is a string or an integer, and can be echoed. */
+static char *read_id(json_object *object, const char *name)
 {
-    char *id = value_source(value_member(object, name, VALUE_STRING | VALUE_NUMBER));
-
-    if (!id || *id == '"' || !strpbrk(id, ".eE"))
-        return id;
-    free(id);
-    return NULL;
+    return json_echo(json_member(object, name, json_type_string)
+                         ?: json_member(object, name, json_type_int));
 }
 
 static void hear_notification(const struct message *message, const char *name)
@@ -285,27 +285,27 @@ static void hear_notification(const struct message *message, const char *name)
 
 static void hear(struct server *server, const struct line *line)
 {
-    const struct value *json = &line->json;
-    cleanup_free char *id = read_id(json, "id"), *method = member_text(json, "method"),
-                      *version = member_text(json, "jsonrpc");
+    json_object *json = line->json;
+    cleanup_free char *id = read_id(json, "id");
+    const char *method = member_word(json, "method"), *version = member_word(json, "jsonrpc");
     struct message message = {(struct mcp *)server, line, id,
-                              value_member(json, "params", VALUE_OBJECT)};
+                              json_member(json, "params", json_type_object)};
 
     /* sbx asks nothing, so a response is to nothing. */
-    if (!method &&
-        (value_member(json, "result", VALUE_ANY) || value_member(json, "error", VALUE_ANY)))
+    if (!method && (has_member(json, "result") || has_member(json, "error")))
         return;
     if (line->faulty)
-        reject(&message, PARSE_ERROR, line->fault.text);
-    else if (json->type == VALUE_ARRAY)
+        reject(&message, json ? INVALID_REQUEST : PARSE_ERROR, line->fault.text);
+    else if (json_object_is_type(json, json_type_array))
         reject(&message, INVALID_REQUEST, "put each message on a line of its own, not in an array");
     else if (!method || !equal(version ?: "", "2.0"))
         reject(&message, INVALID_REQUEST,
                "a message must have \"jsonrpc\": \"2.0\" and a `method`");
-    else if (!value_member(json, "id", VALUE_ANY))
+    else if (!has_member(json, "id"))
         hear_notification(&message, method);
     else if (!id)
-        reject(&message, INVALID_REQUEST, "an `id` must be a string or an integer");
+        reject(&message, INVALID_REQUEST,
+               "an `id` must be a plain string or an integer that fits in 64 bits");
     else if (server_owes(server, id))
         reject(&message, INVALID_REQUEST, "a call with this `id` is in flight; use a new one");
     else

@@ -2,6 +2,9 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
+#include <json-c/json_visit.h>
+
 /* Takes `json`. */
 static json_object *spelt_as(char *json)
 {
@@ -15,6 +18,41 @@ static json_object *spelt_as(char *json)
 json_object *json_verbatim(const char *json)
 {
     return json ? spelt_as(must(strdup(json))) : NULL;
+}
+
+/* json-c repeats a fraction as it was spelt, even as NaN, Infinity, 01.5, -.5 or 1. */
+static bool is_json_fraction(const char *text)
+{
+    const char *whole = text + (*text == '-'), *point = strchr(whole, '.');
+    size_t digits = strspn(whole, "0123456789");
+
+    return digits > 0 && (digits == 1 || *whole != '0') &&
+           (!point || isdigit((unsigned char)point[1])) &&
+           isdigit((unsigned char)text[strlen(text) - 1]);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the type is json-c's */
+static int check_number(json_object *value, UNUSED int flags, UNUSED json_object *parent,
+                        UNUSED const char *name, UNUSED size_t *index, UNUSED void *context)
+{
+    bool clamped =
+        json_object_is_type(value, json_type_int) &&
+        (json_object_get_int64(value) == INT64_MIN || json_object_get_uint64(value) == UINT64_MAX);
+
+    if (clamped ||
+        (json_object_is_type(value, json_type_double) && !is_json_fraction(json_line(value))))
+        return JSON_C_VISIT_RETURN_ERROR;
+    return JSON_C_VISIT_RETURN_CONTINUE;
+}
+
+char *json_echo(json_object *id)
+{
+    if (!id || json_c_visit(id, 0, check_number, NULL) < 0)
+        return NULL;
+
+    /* It may stand for half of a surrogate pair, or for a NUL in a name. */
+    const char *json = json_line(id);
+    return strstr(json, "\ufffd") ? NULL : must(strdup(json));
 }
 
 json_object *json_base64(const struct buffer *contents)

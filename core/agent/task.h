@@ -16,12 +16,12 @@ struct task {
     struct result result;
 };
 
-/* A task that has yet to be read from the line. */
-struct task *task_new(const struct line *line, const struct value *id);
+/* A task that has yet to be read from the line. It has its id, if that can be echoed. */
+struct task *task_new(const struct line *line);
 void task_free(struct task *task);
 
 /* Reads a request of `sbx batch`. */
-int task_read_request(struct task *task, const struct value *json, struct error *error);
+int task_read_request(struct task *task, json_object *json, struct error *error);
 
 /* Reads a tool's arguments, which have no say in the tier or the limits. They may be NULL. */
-int task_read_arguments(struct task *task, const struct value *arguments, struct error *error);
+int task_read_arguments(struct task *task, json_object *arguments, struct error *error);

@@ -96,11 +96,28 @@ def test_a_limit_may_be_any_json_number(sbx):
 
 
 def test_ids_come_back_as_they_were_written(sbx):
-    ids = [b"123456789012345678901234567890", b"1.10", b"-0", b'"7"', b'"\\ud800\\u0000"', b"true",
-           b'{"task": ["a", 2]}']
+    ids = [b"18446744073709551614", b"-9223372036854775807", b"1.10", b"1e999", b'"7"',
+           b'"a/\\u0000"', b'"NaN"', b"true", b'{"task":["a",2,null,{}]}',
+           b"[" * 30 + b"1" + b"]" * 30]
     requests = (b'{"code": "", "language": "shell", "id": %s}' % each for each in ids)
     done = sbx("batch", "-j1", input=lines(*requests))
     assert [line[6:line.index(b',"stdout"')] for line in done.stdout.splitlines()] == ids
+
+
+def test_an_id_is_refused_rather_than_changed(sbx):
+    parts = [b"18446744073709551616", b"-9223372036854775809", b"NaN", b"Infinity", b"-Infinity",
+             b"1.", b"01.5", b"-.5", b"1.e3", b"1e", b'"\\ud800"', b'{"\\ud800": 1}',
+             b'{"a\\u0000b": 1}', b'{"a": 1, "a": 2}']
+    ids = parts + [b'[{"in": %s}]' % part for part in parts]
+    results = batch(sbx, lines(*(b'{"code": "", "id": %s}' % each for each in ids)))
+    assert [(r["id"], r["status"]) for r in results] == [(None, "error")] * len(ids)
+    assert "`id` cannot be echoed" in results[0]["message"]
+
+
+def test_nul_is_allowed_in_code_but_never_makes_one_name_another(sbx):
+    fine, bad = batch(sbx, lines(shell("exit\n#\0", id={"\\u0000": "\0"}), {"id\0": 1, "code": ""}))
+    assert (fine["id"], fine["status"]) == ({"\\u0000": "\0"}, "exited")
+    assert (bad["id"], bad["status"]) == (None, "error")
 
 
 @pytest.mark.parametrize("escaped", [True, False])
@@ -140,6 +157,9 @@ BAD_REQUESTS = [
     ({"code": "", "env": {"A=B": ""}}, "may not have ="),
     ({"code": "", "env": {"A B": ""}}, "`A B` is no variable"),
     ({"code": "", "env": {"A\0B": ""}}, "a name may not hold"),
+    ({"code\0x": ""}, "a name may not hold"),
+    ({"code": "", "id\0": 1}, "a name may not hold"),
+    ({"code": "", "limits": {"wall": float("nan")}}, "write it like"),
     ({"code": "", "limits": {"wal": 1}}, "did you mean `wall`?"),
     ({"code": "", "limits": {"wall": 0}}, "zero never means unlimited"),
     ({"code": "", "limits": {"wall": True}}, "write it like"),
@@ -153,38 +173,45 @@ BAD_REQUESTS = [
     (with_file(path="a\0/b", text=""), "may not hold \\u0000"),
     *((with_file(path=path, text=""), "must stay in the work folder")
       for path in ["../a", "/etc/a", "a/../../b", "", ".", "a/"]),
-    (b'{"id": 0, "code": "1", "code": "2"}', "`code` is given twice"),
+    (b'{"id": 0, "code": "1", "code": "2"}', "given twice"),
+    (b'{"id": 0, "args": [' + b"1, " * 999996 + b"[ ]]}", "must have `code`"),
+]
+
+# These are not parsed, or have no id.
+BAD_LINES = [
     (b'{"id": 0, "code": "print(1)', "cut short"),
-    (b'{"id": 0, "code": "",}', "byte 22: remove the comma"),
-    (b'{"id": 0, "code": "a\tb"}', "needs an escape"),
-    (b'{"id": 0, "code": "C:\\users"}', "no such escape"),
+    (b'{"id": 0, "code": "",}', "byte 22: unexpected character"),
+    (b'{"id": 0, "code": "\\ud836\\udc00",}', "byte 34: unexpected character"),
+    (b'{"id": 0, "code": "C:\\users"}', "byte 24: invalid string sequence"),
     (b'{"id": 0, "code": "caf\xe9"}', "not UTF-8"),
     (b'{"id": 0, "code": "\xed\xa0\x80"}', "not UTF-8"),
-    ('{"id": 0, “code”: ""}'.encode(), "straight double quotes"),
-    (b'{"id": 0, "code": ""}{"code": ""}', "one object on each line"),
-    (b'{"id": 0, "args": ' + b"[" * 100000, "nested more than 32 deep"),
-    (b'{"id": 0, "args": [' + b"{}," * 1000000 + b"{}]}", "more than 1000000 values"),
-    (b"{'id': 0}", "straight double quotes"),
-    (b'{"id": NaN}', "no such number"),
-    (b'{"id": None}', "write null"),
-    (b"# the first lot", "no comments"),
-    (b'{"id": 01}', "expected a comma"),
-    (b'{"id": 1.}', "expected a digit"),
+    ('{"id": 0, “code”: ""}'.encode(), "byte 11: use straight double quotes"),
+    (b"{'id': 0, 'code': ''}", "straight double quotes"),
+    (b"{'code': \"\"}", "straight double quotes"),
+    (b'{"id": 0, "code": ""}{"code": ""}', "bad JSON at byte 22"),
+    (b'{"id": 0, "args": ' + b"[" * 100000, "too deep"),
+    (b'{"id": 0, "args": [' + b"{}," * 999997 + b"{}]}", "more than 1000000 values"),
+    (b"{'\"': [" + b"{}," * 1000000 + b"{}]}", "more than 1000000 values"),
+    (b'{"id": None}', "bad JSON at byte"),
+    (b"# the first lot", "bad JSON at byte 1"),
+    (b'{"id": 01}', "bad JSON at byte"),
     (b'{"id": 12', "cut short"),
     (b'[{"code": ""}]', "not in an array"),
-    (b'"print(1)"', "must be an object, not a string"),
-    (b"\0\0\0", "expected a value"),
+    (b'"print(1)"', "not an object"),
+    (b"7", "not an object"),
+    (b"\0\0\0", "bad JSON at byte 1"),
 ]
 
 
 def test_each_bad_line_gets_its_own_error_and_the_rest_go_on(sbx):
-    bad = [lines(r if isinstance(r, bytes) else {"id": 0, **r}) for r, _ in BAD_REQUESTS]
+    cases = BAD_REQUESTS + BAD_LINES
+    bad = [lines(r if isinstance(r, bytes) else {"id": 0, **r}) for r, _ in cases]
     *errors, last = batch(sbx, b"".join(bad) + lines(shell("echo fine")))
     assert len(errors) == len(bad) and last["stdout"] == "fine\n"
-    for number, (result, line, (_, reason)) in enumerate(zip(errors, bad, BAD_REQUESTS), 1):
+    for number, (result, (_, reason)) in enumerate(zip(errors, cases), 1):
         assert result["message"].startswith(f"line {number}: ") and reason in result["message"]
         assert (result["status"], result["exit_code"], result["line"]) == ("error", 125, number)
-        assert result["id"] == (0 if re.match(b'{"id": 0[,}]', line) else None), reason
+        assert result["id"] == (0 if number <= len(BAD_REQUESTS) else None), reason
 
 
 def test_tiers_and_what_the_policy_refuses(sbx):
@@ -221,7 +248,7 @@ def test_requests_past_the_stated_sizes(sbx):
         for _ in range(257):
             process.stdin.write(b"#" * 2**20)
         result = receive(process)  # before the line has ended
-        assert result["id"] == "long"
+        assert (result["id"], result["line"]) == (None, 1)
         assert "line 1: a request may be at most 256M" in result["message"]
         send(process, b'"}', {"code": "#" * (2**26 + 1)}, shell("echo fine"))
         assert "line 2: the code may be at most 64M" in receive(process)["message"]

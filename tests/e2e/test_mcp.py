@@ -128,10 +128,14 @@ def test_each_bad_message_gets_its_own_error(connect):
     client = connect()
     for number, (line, code, reply_id) in enumerate([
             (b"hello", -32700, None),
-            (b'{"jsonrpc": "2.0", "id": "a", "method": ', -32700, "a"),
-            (b'{"id": 5, "params": ' + b"[" * 1000, -32700, 5),
+            (b'{"jsonrpc": "2.0", "id": "a", "method": ', -32700, None),
+            (b'{"id": 5, "params": ' + b"[" * 1000, -32700, None),
             (b'[{"jsonrpc": "2.0", "id": 1, "method": "ping"}]', -32600, None),
-            (b"7", -32600, None),
+            (b"7", -32700, None),
+            (b'{"jsonrpc": "2.0", "id": 18446744073709551616, "method": "ping"}', -32600, None),
+            (b'{"jsonrpc": "2.0", "id": "\\ud800", "method": "ping"}', -32600, None),
+            (b'{"jsonrpc": "2.0", "id": 1, "method\\u0000": "ping"}', -32600, 1),
+            (b'{"jsonrpc": "2.0", "id": 1, "method": "ping\\u0000"}', -32600, 1),
             (b'{"id": 1, "method": "ping"}', -32600, 1),
             (b'{"jsonrpc": "2.0", "id": 1, "method": 7}', -32600, 1),
             (b'{"jsonrpc": "2.0", "id": null, "method": "ping"}', -32600, None),

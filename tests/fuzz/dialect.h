@@ -3,6 +3,8 @@
 
 #include "agent/server.h"
 
+#include <regex.h>
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static struct policy *small_policy(void)
@@ -15,7 +17,30 @@ static struct policy *small_policy(void)
     return must(policy_parse("fuzz", &text, &error));
 }
 
-/* json-c is the second opinion on every reply, and so on each id that was let through. */
+/* json-c reads NaN and `1.` too, so what is outside the strings is held to JSON's own grammar. */
+static bool has_only_json_tokens(const char *line, size_t size)
+{
+    static regex_t tokens;
+    static bool compiled;
+    cleanup_buffer struct buffer bare = {0};
+    bool quoted = false;
+
+    if (!compiled && regcomp(&tokens,
+                             "^((true|false|null|-?(0|[1-9][0-9]*)(\\.[0-9]+)?([eE][-+]?[0-9]+)?)?"
+                             "[][{}:,])*$",
+                             REG_EXTENDED | REG_NOSUB) != 0)
+        abort();
+    compiled = true;
+    for (const char *at = line; at < line + size; at += *at == '\\' ? 2 : 1) {
+        if (*at == '"')
+            quoted = !quoted;
+        else if (!quoted)
+            buffer_add(&bare, at, 1);
+    }
+    return regexec(&tokens, buffer_text(&bare), 0, NULL, 0) == 0;
+}
+
+/* Every reply must be one line of JSON, whatever id was let through. */
 static void check_replies(const struct buffer *replies)
 {
     struct error error;
@@ -25,9 +50,8 @@ static void check_replies(const struct buffer *replies)
 
         cleanup_json json_object *reply = json_parse(line, (size_t)(end - line), &error);
 
-        /* An id may be nested to our own limit, which is one more than json-c's. */
-        if (!*end || memchr(line, '\r', (size_t)(end - line)) ||
-            (!reply && !strstr(error.text, "too deep")))
+        if (!*end || memchr(line, '\r', (size_t)(end - line)) || !reply ||
+            !has_only_json_tokens(line, (size_t)(end - line)))
             abort();
     }
 }
