@@ -5,7 +5,7 @@
 #include "base/json.h"
 
 #define LINE_SIZE_MAX (256 * MIB)
-#define VALUES_MAX 1000000
+#define VALUES_MAX 250000
 
 /* Starts zeroed. */
 struct lines {

@@ -4,6 +4,7 @@
 #include "front/terminal.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -284,6 +285,8 @@ static size_t jobs_that_fit(size_t jobs)
 
 int server_run(struct server *server, const struct options *options, struct error *error)
 {
+    /* The threads mostly sleep, and an arena for each would only keep freed memory apart. */
+    mallopt(M_ARENA_MAX, 1);
     if (session_open(&server->session, options->policy, error) < 0 ||
         !(server->tier = policy_tier(server->session.policy, chosen_tier(options), error)) ||
         session_share(&server->session, server->tier, error) < 0)

@@ -47,7 +47,7 @@ static int plugin_main(const struct options *options)
     struct error error;
 
     if (!options->operands[0]) {
-        error_set(&error, "name a plugin, as in `sbx plugin docker` or `sbx plugin ./mine.so`");
+        error_set(&error, "name a plugin, as in `sbx plugin audit` or `sbx plugin ./mine.so`");
         return report_failure(options->json, "sbx: ", &error);
     }
 

@@ -10,6 +10,9 @@
 
 #define CALLS_MAX 1024
 
+/* On loading a filter the kernel runs it for every call, so a short path is worth some length. */
+#define AS_A_TREE 2
+
 static scmp_filter_ctx context;
 static uint32_t target;
 
@@ -20,7 +23,7 @@ void filter_begin(const char *architecture)
     if (!target || !context || seccomp_arch_remove(context, SCMP_ARCH_NATIVE) < 0 ||
         seccomp_arch_add(context, target) < 0 ||
         seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0 ||
-        seccomp_attr_set(context, SCMP_FLTATR_API_SYSRAWRC, 1) < 0)
+        seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, AS_A_TREE) < 0)
         errx(1, "cannot start a filter for %s", architecture);
 }
 

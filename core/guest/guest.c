@@ -48,7 +48,7 @@ static int malformed(struct guest *guest)
 
 static int take_setup(struct guest *guest, struct frame *frame)
 {
-    const struct guest_box *box = guest->box;
+    struct guest_box *box = guest->box;
     struct sbx_limits *limits = &guest->watch.limits;
     cleanup_strings struct strings variables = {0};
     uint64_t version = take_number(frame);
@@ -62,6 +62,9 @@ static int take_setup(struct guest *guest, struct frame *frame)
     /* A guest that has to trace cannot be under the filter, and puts it on the program alone. */
     if (watch_prepare(&guest->watch, explain ? &guest->out : NULL, &guest->error) < 0 ||
         (!box->supervisor && filter_load(box, limits, &guest->error) < 0) ||
+        (box->complete && box->complete(box, &guest->error) < 0) ||
+        family_adopt(box->proc, &guest->error) < 0 ||
+        watch_verify_disk(&guest->watch, &guest->error) < 0 ||
         files_open(&guest->files, box->scratch, &guest->error) < 0)
         return -1;
     program_environment(&guest->environment, box, limits, &variables);
@@ -334,7 +337,7 @@ static int prepare(struct guest *guest)
     if (guest->child_signals < 0)
         return fail(&guest->error, "the guest cannot follow its children: %m");
     umask(022);
-    return family_adopt(guest->box->proc, &guest->error);
+    return 0;
 }
 
 static int serve(struct guest *guest)

@@ -28,6 +28,9 @@ struct guest_box {
     int proc;            /* a procfs that shows the guest and its descendants */
     struct cgroup cgroup;
 
+    /* Optional. Completes the box, `proc` included, while the guest is already under the filter. */
+    int (*complete)(struct guest_box *box, struct error *error);
+
     /* Optional. Runs in the program's process just before exec, sharing the guest's memory. */
     int (*confine)(const struct sbx_limits *limits, struct error *error);
     const struct supervisor *supervisor;

@@ -49,10 +49,12 @@ static int cap_processes(uint64_t processes, struct error *error)
     return 0;
 }
 
-static int verify_disk(const struct watch *watch, struct error *error)
+int watch_verify_disk(const struct watch *watch, struct error *error)
 {
     struct statfs fs;
 
+    if (watch->box->supervisor)
+        return 0;
     if (statfs(watch->box->scratch, &fs) < 0)
         return fail(error, "the box needs a writable %s: %m", watch->box->scratch);
     if (fs.f_blocks == 0 || (fs.f_blocks - 1) * (uint64_t)fs.f_bsize >= watch->limits.disk_bytes)
@@ -84,10 +86,8 @@ int watch_prepare(struct watch *watch, struct buffer *notes, struct error *error
 
     if (notes)
         explain(box, notes);
-    if (!box->supervisor && verify_disk(watch, error) < 0)
-        return -1;
     if (box->cgroup.version) {
-        watch_discount_cpu(watch);
+        watch->cpu_at_start = MAX(cgroup_cpu_microseconds(&box->cgroup), 0);
         return cgroup_verify(&box->cgroup, &watch->limits, error);
     }
     if (watch->limits.millicpus && pin(watch->limits.millicpus, error) < 0)

@@ -19,8 +19,9 @@ struct watch {
     uint64_t least_shared; /* the machine's shared memory at its lowest in this run */
 };
 
-/* Fails unless every limit will hold. Adds to `notes`, if given, how each is held. */
+/* Together these fail unless every limit will hold. `notes`, if given, learns how each is held. */
 int watch_prepare(struct watch *watch, struct buffer *notes, struct error *error);
+int watch_verify_disk(const struct watch *watch, struct error *error);
 
 /* Leaves the CPU time used so far out of the program's. */
 void watch_discount_cpu(struct watch *watch);

@@ -8,18 +8,22 @@ exits, so tracebacks, `__main__`, exit codes and shutdown are its own and not im
 This is compiled at every warm start, so it imports only what the interpreter has built in.
 """
 import _frozen_importlib_external as loaders  # type: ignore[import]
-import _io  # type: ignore[import]
 import _warnings
+import _weakref
 import atexit
 import gc
 import marshal
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 CONTROL = 3
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 STUB = sys.argv[0]
-MAIN = sys.modules["__main__"]
+MAIN, SITE = sys.modules["__main__"], sys.modules["site"]
 
 
 def hide() -> None:
@@ -35,6 +39,12 @@ def hide() -> None:
         __import__(__name__)
     except ImportError:
         pass
+
+    # The search for usercustomize would come next, after the wait. Do it now, and skip it then.
+    search = SITE.execusercustomize
+    if SITE.ENABLE_USER_SITE:
+        search()
+        setattr(SITE, search.__name__, lambda: setattr(SITE, search.__name__, search))
 
 
 def wait_for_command() -> "list[str]":
@@ -65,11 +75,12 @@ def prepare(argv: "list[str]") -> None:
     with open(STUB, "wb", 0) as file:
         file.write(loaders.MAGIC_NUMBER + bytes(12) + marshal.dumps(code))
 
-    def arrive(frame: object, _event: str, _argument: object) -> None:
+    def arrive(frame: "Any", _event: str, _argument: object) -> None:
         """Runs as the program's first frame is entered, when the interpreter has set its names."""
-        if frame.f_globals is not vars(MAIN):  # type: ignore[attr-defined]
+        if frame.f_globals is not vars(MAIN):
             return
         sys.setprofile(None)
+        STATE["frame"] = frame
         os.unlink(STUB)
         os.rmdir(FOLDER)
         MAIN.__file__ = path
@@ -83,28 +94,53 @@ def prepare(argv: "list[str]") -> None:
     sys.setprofile(arrive)
 
 
-def spare_preloaded() -> None:
-    """Runs last at exit. Tearing pandas down takes longer than most programs run."""
-    standard = [sys.stdin, sys.stdout, sys.stderr]
-    kinds = set()
-    for thing in gc.get_objects():
-        if not any(thing is stream for stream in standard) if isinstance(thing, _io._IOBase) else 1:
-            kinds.add(type(thing))
+def has_native_code(names: "set[str]") -> bool:
+    loader = loaders.ExtensionFileLoader
+    return any(type(getattr(sys.modules[name], "__loader__", None)) is loader for name in names)
+
+
+def shorten_teardown() -> None:
+    """Runs last at exit. Teardown takes longer than most programs, and is mostly not observable."""
+    streams = sys.__stdin__, sys.__stdout__, sys.__stderr__
+    made = gc.get_objects()  # what was there before the program is frozen, and not listed
+    frame = STATE.pop("frame", None)
 
     # Something that the program made has work to do as it dies, and a module may be holding it.
-    if any(hasattr(kind, "__del__") for kind in kinds):
+    if any(hasattr(kind, "__del__") for kind in set(map(type, made))) or any(
+        type(thing) is _weakref.ref and thing.__callback__ for thing in made
+    ):
         gc.unfreeze()
         return
+
+    # The exit code is known only if the program ran to its end. Native code has its own clean-up.
+    if (
+        frame
+        and frame.f_code.co_code[frame.f_lasti] == STATE["return"]
+        and (sys.stdin, sys.stdout, sys.stderr) == streams
+        and not (STATE["native"] or has_native_code(sys.modules.keys() - PRELOADED.keys()))
+    ):
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(0)
+        except (OSError, ValueError):
+            pass
     for name in PRELOADED:
         sys.modules.pop(name, None)
 
 
 def main() -> None:
     hide()
-    atexit.register(spare_preloaded)
+    atexit.register(shorten_teardown)
     for name in sys.argv[1:]:
         __import__(name)
-    compile("", "", "exec")  # the first call builds the compiler's types
+
+    # This first call also builds the compiler's types.
+    STATE["return"] = compile("", "", "exec").co_code[-2]
+    STATE["native"] = has_native_code(set(sys.modules))
+
+    # Otherwise the interpreter takes half a millisecond to find that its script is no zip file.
+    sys.path_importer_cache[os.path.abspath(STUB)] = None  # type: ignore[assignment]
     PRELOADED.update(sys.modules)
     for name in ("sys", "builtins", "__main__"):
         del PRELOADED[name]
@@ -130,6 +166,7 @@ def main() -> None:
 
 ALWAYS_LOADED = set(sys.modules)
 PRELOADED: "dict[str, object]" = {}
+STATE: "dict[str, Any]" = {}
 try:
     main()
 except BaseException as failure:

@@ -7,7 +7,6 @@
 #include "landlock/tracer.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <grp.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -59,15 +58,18 @@ static int allow_host_settings(struct error *error)
 {
     static const char *const settings[] = {"/etc/passwd", "/etc/group", "/etc/nsswitch.conf",
                                            "/etc/perl", "/sys/devices/system/cpu"};
-    CLEANUP(globfree) glob_t pythons = {0};
 
     for (size_t i = 0; i < COUNT(settings); i++)
         if (allow_reading(error, settings[i]) < 0)
             return -1;
-    glob("/etc/python3*", GLOB_NOSORT, NULL, &pythons);
-    for (size_t i = 0; i < pythons.gl_pathc; i++)
-        if (allow_reading(error, pythons.gl_pathv[i]) < 0)
+
+    /* Debian's Pythons read /etc/python3.N. Trying each is quicker than listing /etc. */
+    for (int minor = 8; minor <= 24; minor++) {
+        cleanup_free char *path = format("/etc/python3.%d", minor);
+
+        if (allow_reading(error, path) < 0)
             return -1;
+    }
     return 0;
 }
 

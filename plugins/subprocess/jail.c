@@ -14,12 +14,12 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/sched.h>
-#include <linux/sockios.h>
 #include <net/if.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -29,7 +29,13 @@
     (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
 static struct wall wall = {.fd = -1};
-static bool host_proc;
+static pid_t builder;
+
+/* Shared with the builder. */
+static struct {
+    bool done, host_proc;
+    struct error error;
+} * built;
 
 static bool setting_is(const char *path, const char *value)
 {
@@ -59,43 +65,15 @@ static int refuse(struct error *error, bool namespaces_refused)
     return guest_refuse(error);
 }
 
-/* Leaves the new namespace on descriptor `slot`. Gives 0 or an errno. */
-static int make_network(int slot)
+static int make_network(struct error *error)
 {
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
-    cleanup_close int probe = -1, network = -1;
+    cleanup_close int probe = -1;
 
     if (unshare(CLONE_NEWNET) < 0 || (probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0 ||
-        ioctl(probe, SIOCSIFFLAGS, &loopback) < 0 || (network = ioctl(probe, SIOCGSKNS)) < 0 ||
-        dup3(network, slot, O_CLOEXEC) < 0)
-        return errno;
+        ioctl(probe, SIOCSIFFLAGS, &loopback) < 0)
+        return fail(error, "cannot make the network namespace: %m");
     return 0;
-}
-
-/* The network namespace takes as long as all the mounts do, so another process makes it meanwhile.
- */
-static pid_t start_network(int *slot)
-{
-    *slot = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
-
-    pid_t maker = *slot < 0 ? -1 : (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
-    if (maker == 0)
-        _exit(make_network(*slot));
-    return maker;
-}
-
-static int join_network(pid_t maker, int *slot, struct error *error)
-{
-    int status;
-
-    if (maker > 0 && waitpid(maker, &status, 0) == maker) {
-        errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
-        if (status == 0 && setns(*slot, CLONE_NEWNET) == 0) {
-            close_fd(slot);
-            return 0;
-        }
-    }
-    return fail(error, "cannot make the network namespace: %m");
 }
 
 static int allow_all_but_proc(struct error *error)
@@ -117,12 +95,13 @@ static int build_wall(struct error *error)
     int abi = wall_abi();
 
     if (abi >= 0 && abi < ABI_RENAME)
-        return !host_proc
+        return !built->host_proc
                    ? 0
                    : fail(error, "/proc is partly masked here, so only Landlock (Linux 5.19) "
                                  "could hide the host's processes; unmask it, or upgrade");
     if (wall_build(&wall, error) < 0 ||
-        (host_proc ? allow_all_but_proc(error) : wall_allow(&wall, "/", WALL_READ, error)) < 0 ||
+        (built->host_proc ? allow_all_but_proc(error) : wall_allow(&wall, "/", WALL_READ, error)) <
+            0 ||
         wall_allow(&wall, "/dev", WALL_DEVICE, error) < 0 ||
         wall_allow(&wall, "/dev/shm", WALL_WRITE, error) < 0)
         return -1;
@@ -131,37 +110,69 @@ static int build_wall(struct error *error)
 
 static int confine(UNUSED const struct sbx_limits *limits, struct error *error)
 {
-    if (host_proc && wall_allow_own_proc(&wall, error) < 0)
+    if (built->host_proc && wall_allow_own_proc(&wall, error) < 0)
         return -1;
     return wall.fd < 0 ? 0 : wall_raise(&wall, error);
 }
 
-/* `outer` carries one byte once the user is mapped, and hangs up when the outer process dies. */
+/* `outer` can be read once the user is mapped, and hangs up if the outer process dies. */
+static bool await_mapping(int outer)
+{
+    return wait_for(outer, POLLIN, NEVER) == 0 && wait_for(outer, 0, now()) < 0;
+}
+
+/*
+ * The mounts take as long as the network namespace and the filter together, so another process
+ * makes them meanwhile. Its pivot_root() moves this one too.
+ */
+static int start_builder(const struct launch_options *options, uid_t id, int outer,
+                         struct error *error)
+{
+    built = mmap(NULL, sizeof *built, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (built == MAP_FAILED || (builder = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)) < 0)
+        return fail(error, "cannot start building the box's root: %m");
+    if (builder == 0) {
+        built->done =
+            await_mapping(outer) && root_build(options, id, &built->host_proc, &built->error) == 0;
+        _exit(0);
+    }
+    return 0;
+}
+
+static int complete(struct guest_box *box, struct error *error)
+{
+    /* It has every capability, so it must be gone. The guest may have reaped it already. */
+    if (waitpid(builder, NULL, 0) < 0 && errno != ECHILD)
+        return fail(error, "cannot wait for the box's root: %m");
+    if (!built->done)
+        return fail(error, "%s",
+                    *built->error.text ? built->error.text : "the box's root was not built");
+    if (chdir("/") < 0 || (box->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return fail(error, "cannot enter the box's root: %m");
+    return build_wall(error);
+}
+
 static int inner_main(const struct launch_options *options, struct guest_box *box, uid_t id,
                       int outer)
 {
-    int network = -1;
-    pid_t maker = options->network ? 0 : start_network(&network);
     struct error error;
-    char mapped;
 
-    if (read(outer, &mapped, 1) != 1)
-        return EXIT_REFUSED;
     if (sethostname("sandbox", strlen("sandbox")) < 0) {
         error_set(&error, "cannot use the namespaces: %m");
         return refuse(&error, errno == EPERM || errno == EACCES);
     }
-    if (root_build(options, id, &host_proc, &error) < 0 || build_wall(&error) < 0 ||
-        (maker && join_network(maker, &network, &error) < 0) ||
-        launcher_drop_capabilities(&error) < 0)
+    if (start_builder(options, id, outer, &error) < 0 ||
+        (!options->network && make_network(&error) < 0))
+        return guest_refuse(&error);
+    if (!await_mapping(outer))
+        return EXIT_REFUSED;
+    if (launcher_become(id, &error) < 0 || launcher_drop_capabilities(&error) < 0)
         return guest_refuse(&error);
 
-    /* Changing user clears this signal, so it is set last, and then the outer process is checked.
-     */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || wait_for(outer, POLLIN, now()) == 0)
+    /* Changing user clears this signal, so it is set last, and the outer process checked again. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || !await_mapping(outer))
         return EXIT_REFUSED;
     close(outer);
-    box->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
     return guest_main(box);
 }
 
@@ -215,7 +226,8 @@ static int map_user(pid_t inner, uid_t id)
 int main(int argc, char **argv)
 {
     struct launch_options options = {0};
-    struct guest_box box = {.scratch = "/tmp", .cgroup = NO_CGROUP, .confine = confine};
+    struct guest_box box = {
+        .scratch = "/tmp", .cgroup = NO_CGROUP, .complete = complete, .confine = confine};
     struct error error;
     int birthplace = -1, link[2], status;
 

@@ -73,7 +73,7 @@ PROGRAMS = {
         "open file": "f = open('left', 'w'); f.write('unflushed')",
         "file in a cycle": "a = [open('left', 'wb')]; a.append(a); a[0].write(b'unflushed')",
         "file held by a preloaded module": (
-            "import json; json.f = open('left', 'w'); json.f.write('x')"
+            "import string; string.f = open('left', 'w'); string.f.write('x')"
         ),
         "gzip left open": (
             "import gzip; f = gzip.GzipFile('left', 'w', mtime=0); f.write(b'x' * 99)"
@@ -82,13 +82,29 @@ PROGRAMS = {
         "closed stdout": "import os; print('x'); os.close(1)",
         "destructor": "class A:\n    def __del__(self): print('gone')\na = A()",
         "destructor in a preloaded module": """
-        import json
+        import string
         class A:
             def __del__(self, write=__import__("os").write): write(1, b"gone")
-        json.a = A()
+        string.a = A()
     """,
         "generator": "def g():\n    try: yield\n    finally: print('closed')\nx = g(); next(x)",
         "weakref": "import weakref\nclass A: pass\na = A(); weakref.finalize(a, print, 'bye')",
+        "weakref callback": "import weakref\nclass A: pass\na = A(); r = weakref.ref(a, lambda _: 1 / 0)",
+        "exit from a function": "import sys\ndef f(): sys.exit(5)\ntry: f()\nfinally: print('end')",
+        "buffered stdout": "import sys; sys.stdout.reconfigure(write_through=False); print('held')",
+        "stdout that cannot flush": """
+            import os, sys
+            sys.stdout.reconfigure(write_through=False)
+            print("held")
+            os.close(1)
+        """,
+        "stdout made anew": "import sys; sys.stdout = open(1, 'w', closefd=False); print('held')",
+        "c file": """
+            import ctypes
+            libc = ctypes.CDLL(None)
+            libc.fopen.restype = ctypes.c_void_p
+            libc.fputs(b"buffered", ctypes.c_void_p(libc.fopen(b"left", b"w")))
+        """,
         "c stdio": "import ctypes; ctypes.CDLL(None).printf(b'buffered')",
         "logging": "import logging; logging.basicConfig(filename='left'); logging.error('x')",
         "pickle": "import pickle\nclass A: pass\nprint(type(pickle.loads(pickle.dumps(A()))))",
@@ -123,7 +139,7 @@ def pooled(sbx, **tier):
     cold = {key: value for key, value in tier.items() if key != "pool"}
     sbx.configure(
         top={"broker": {"socket": path}, "tiers": {"cold": {"backend": "box", **cold}}},
-        **{"pool": {"size": 2, "preload": ["json", "decimal"]}, **tier},
+        **{"pool": {"size": 2, "preload": ["string", "textwrap"]}, **tier},
     )
     with sbx.serving(path) as broker:
         yield broker
@@ -153,11 +169,13 @@ def assert_same(sbx, *args):
     assert results[0] == results[1]
 
 
-@pytest.fixture(scope="module")
-def served(program, backend_named):
+@pytest.fixture(scope="module", params=[[], ["decimal"]], ids=["pure", "native"])
+def served(request, program, backend_named):
+    """The interpreter ends in another way once it has loaded native code."""
+    pool = {"size": 2, "preload": ["string", "textwrap", *request.param]}
     with harness.open_folder() as folder:
         sbx = harness.Sbx(program, folder, backend_named("subprocess"))
-        with pooled(sbx, env={"PYTHONPATH": "/opt/mine"}):
+        with pooled(sbx, pool=pool, env={"PYTHONPATH": "/opt/mine"}):
             yield sbx
 
 
@@ -183,14 +201,14 @@ def test_a_file_keeps_its_name_and_its_faults(served, name, source):
 
 
 def test_an_input_can_still_shadow_a_preloaded_module(served):
-    (served.folder / "decimal.py").write_text("print('mine')")
+    (served.folder / "textwrap.py").write_text("print('mine')")
     assert_same(
-        served, "--in", "decimal.py", "-c", "import decimal, os; print(sorted(os.listdir()))"
+        served, "--in", "textwrap.py", "-c", "import textwrap, os; print(sorted(os.listdir()))"
     )
 
 
 def test_modules_are_preloaded(served):
-    code = "import sys; print('decimal' in sys.modules)"
+    code = "import sys; print('textwrap' in sys.modules)"
     assert warm_result(served, "-c", code)["stdout"] == "True\n"
     assert served.output(code, "-t", "cold") == "False\n"
 
