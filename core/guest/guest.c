@@ -18,6 +18,8 @@
 /* A program that writes faster than the host reads has to wait, beyond this much. */
 #define BACKLOG_MAX (2 * FRAME_PIECE)
 
+#define LINGER (120 * SECOND)
+
 enum phase {
     AWAITING_SETUP,
     LOADING,
@@ -246,14 +248,6 @@ static int send_some(struct guest *guest)
     return 0;
 }
 
-static int send_all(struct buffer *out)
-{
-    int status = write_all(STDOUT_FILENO, out->data, out->size);
-
-    buffer_drop(out, out->size);
-    return status;
-}
-
 /* Waits for something to happen, and deals with it. */
 static int step(struct guest *guest)
 {
@@ -352,12 +346,28 @@ static int serve(struct guest *guest)
     return 0;
 }
 
+/*
+ * When PID 1 exits its box is torn down. So it waits for sbx to hang up: engines drop the output
+ * that they still hold, and the teardown would compete with the result.
+ */
+static int send_last(const struct buffer *out)
+{
+    int status = write_all(STDOUT_FILENO, out->data, out->size);
+    int64_t deadline = now() + LINGER;
+    char unwanted[4 * KIB];
+
+    while (getpid() == 1 && now() < deadline && wait_for(STDIN_FILENO, POLLIN, deadline) == 0 &&
+           read(STDIN_FILENO, unwanted, sizeof unwanted) > 0)
+        continue;
+    return status;
+}
+
 int guest_refuse(const struct error *error)
 {
     cleanup_buffer struct buffer out = {0};
 
     send_text(&out, FRAME_FAILED, error->text);
-    send_all(&out);
+    send_last(&out);
     return EXIT_REFUSED;
 }
 
@@ -377,5 +387,5 @@ int guest_main(struct guest_box *box)
         send_text(&guest.out, FRAME_FAILED, guest.error.text);
         status = -1;
     }
-    return send_all(&guest.out) < 0 || status < 0 ? EXIT_REFUSED : 0;
+    return send_last(&guest.out) < 0 || status < 0 ? EXIT_REFUSED : 0;
 }

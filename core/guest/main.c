@@ -4,9 +4,6 @@
 #include "base/io.h"
 
 #include <fcntl.h>
-#include <poll.h>
-
-#define LINGER (120 * SECOND)
 
 static int prepare(int argc, char **argv, struct guest_box *box, struct error *error)
 {
@@ -19,25 +16,10 @@ static int prepare(int argc, char **argv, struct guest_box *box, struct error *e
     return argc == 1 ? 0 : fail(error, "usage: sbx-guest [--cgroup FOLDER]");
 }
 
-/* Engines drop the output that they still hold soon after a container ends. So sbx hangs up first.
- */
-static void linger(void)
-{
-    int64_t deadline = now() + LINGER;
-    char unwanted[16 * KIB];
-
-    while (now() < deadline && wait_for(STDIN_FILENO, POLLIN, deadline) == 0 &&
-           read(STDIN_FILENO, unwanted, sizeof unwanted) > 0)
-        continue;
-}
-
 int main(int argc, char **argv)
 {
     struct guest_box box = {.scratch = "/tmp", .cgroup = NO_CGROUP};
     struct error error;
-    int status = prepare(argc, argv, &box, &error) < 0 ? guest_refuse(&error) : guest_main(&box);
 
-    if (getpid() == 1)
-        linger();
-    return status;
+    return prepare(argc, argv, &box, &error) < 0 ? guest_refuse(&error) : guest_main(&box);
 }
