@@ -97,7 +97,7 @@ static bool is_full(void)
 
 bool usage_admits_a_file(void)
 {
-    if (is_full() || usage.made >= usage.files / 16)
+    if (is_full() || usage.made >= usage.files / 4)
         count();
     if (is_full())
         return false;
