@@ -1,14 +1,15 @@
 #!/usr/bin/python3
-"""A cold print(1) on the docker and podman tiers, beside each engine's own hardened `run`."""
+"""A cold and a warm print(1) on the docker and podman tiers, beside each engine's own hardened `run`."""
 import measure
 
 import harness
 from hosts import engines
 
-ROUNDS = 40
+ROUNDS = 30
 
 # sbx removes its container after it has answered. That must not be charged to the next command.
 PAUSE = 0.2
+WARM_PAUSE = 0.5  # nor must making the next
 
 HARDENED = """run --rm -i --network none --read-only --tmpfs /tmp:rw,size=16m --cap-drop ALL
     --security-opt no-new-privileges --user 65534:65534 --memory 256m --memory-swap 256m --cpus 1
@@ -24,10 +25,16 @@ def compare(kind, target):
         own = [*engine.client(), *HARDENED, "--cgroup-parent", engine.cgroup, engines.IMAGE,
                "python3", "-I", "-"]
         peer = f"{engine.name} run"
-        times = measure.alternate({peer: measure.command(own, stdin=program),
-                                   "sbx run": measure.command(sbx.argv("run", program))},
-                                  ROUNDS, PAUSE)
+        subjects = {peer: measure.command(own, stdin=program),
+                    "sbx run": measure.command(sbx.argv("run", program))}
+        times = measure.alternate(subjects, ROUNDS, PAUSE)
         measure.report(f"print(1) on {engine.name}, cold (target: {target} x)", times, peer)
+
+        broker = {"socket": folder / "broker.sock"}
+        sbx.configure(limits={"cpus": 1}, pool={"size": 2}, top={"broker": broker})
+        with sbx.serving(broker["socket"]):
+            times = measure.alternate(subjects, ROUNDS, WARM_PAUSE)
+        measure.report(f"print(1) on {engine.name}, warm (target: 0.04 x)", times, peer)
 
 
 if __name__ == "__main__":
