@@ -56,6 +56,18 @@ int family_adopt(int proc, struct error *error)
     return 0;
 }
 
+pid_t family_last_pid(void)
+{
+    static int load = -1;
+    char text[128];
+
+    if (load < 0)
+        load = openat(procfs, "loadavg", O_RDONLY | O_CLOEXEC);
+    if (read_text(load, text, sizeof text) < 0 || !strrchr(text, ' '))
+        return -1;
+    return (pid_t)strtol(strrchr(text, ' '), NULL, 10);
+}
+
 /* Visits the entries of an open folder that are numbers. Closes it. */
 static void each_number(int folder, void (*visit)(void *context, pid_t number), void *context)
 {

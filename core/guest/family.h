@@ -13,6 +13,9 @@ void family_each(void (*visit)(void *context, pid_t pid), void *context);
 int family_read(pid_t pid, const char *name, char *text, size_t size);
 int family_open(pid_t pid, const char *name, int flags);
 
+/* The last number that this PID namespace gave to a process or thread, or -1. */
+pid_t family_last_pid(void);
+
 struct census {
     uint64_t tasks;
     uint64_t private_bytes; /* anonymous memory, swap and page tables */

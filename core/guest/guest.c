@@ -140,7 +140,7 @@ static int take_start(struct guest *guest, struct frame *frame)
     if (files_seal(&guest->files, guest->returns != RETURN_NOTHING, &guest->error) < 0)
         return -1;
 
-    watch_start(&guest->watch);
+    watch_start(&guest->watch, program->pid ? UINT64_MAX : guest->files.bytes);
     if (program->pid ? release_warm(guest, &command) : start(guest, &command, interpreter, false))
         return -1;
     guest->phase = RUNNING;
@@ -338,7 +338,8 @@ static int serve(struct guest *guest)
 {
     if (prepare(guest) < 0)
         return -1;
-    while (guest->phase != RUNNING || !(guest->program.exited || watch_look(&guest->watch)))
+    while (guest->phase != RUNNING ||
+           !(guest->program.exited || watch_look(&guest->watch, guest->program.pid)))
         if (step(guest) < 0)
             return -1;
     if (guest->program.exited && program_reap(&guest->program))

@@ -19,6 +19,9 @@ struct supervisor {
     /* Whether the box is so far past `disk` that it must end. Adds its files to *memory. */
     bool (*over_disk)(uint64_t *memory);
 
+    /* Whether the program has ever started a process or a thread. */
+    bool (*has_forked)(void);
+
     /* Which of SBX_DISK and SBX_PROCESSES have made a call fail. */
     uint64_t (*limits_hit)(void);
 };

@@ -46,6 +46,7 @@ void program_environment(struct strings *environment, const struct guest_box *bo
     strings_add(environment, "LANG=C.UTF-8");
     strings_add(environment, "PYTHONUNBUFFERED=1");        /* a killed program's output is kept */
     strings_add(environment, "PYTHONDONTWRITEBYTECODE=1"); /* caches are not results */
+    strings_add(environment, "PYTHONUTF8=1");              /* the same text, sooner */
     cap_thread_pools(environment, limits);
     for (char **entry = environ; *entry; entry++)
         if (strchr(*entry, '='))

@@ -8,9 +8,13 @@
 #include <sys/shm.h>
 #include <sys/statfs.h>
 #include <sys/sysinfo.h>
+#include <time.h>
 
-/* A program fills about 15M in this time, which is how far past `memory` it can get. */
+/* The time between two looks, for a program that is close to `memory`. */
 #define INTERVAL (10 * MILLISECOND)
+
+/* The most memory that one core can take in a microsecond, which is with huge pages. */
+#define FILL_RATE 10000
 
 /* Keeps the guest, and so the program, to `cpus` cores. Starting from this one spreads the runs. */
 static int pin(uint64_t millicpus, struct error *error)
@@ -69,7 +73,7 @@ static void explain(const struct guest_box *box, struct buffer *notes)
     const char *cgroup = box->cgroup.version == 2   ? "cgroup v2"
                          : box->cgroup.version == 1 ? "cgroup v1"
                                                     : NULL;
-    const char *counted = "the guest counts it every 10 ms";
+    const char *counted = "the guest counts it";
 
     send_note(notes, "wall", "the guest's timer, and sbx's own");
     send_note(notes, "cpu_time", cgroup ?: counted);
@@ -118,11 +122,47 @@ static uint64_t shared_on_machine(void)
     return machine.sharedram * machine.mem_unit;
 }
 
-void watch_start(struct watch *watch)
+/* Looking is dear, so it waits for as long as all the cores would need to use up the room. */
+static void plan_next_look(struct watch *watch)
+{
+    int64_t leeway = watch->limits.cpu_time_ms ? 0 : watch->time_to_fill / watch->cores;
+
+    watch->next_look = MIN(now() + INTERVAL + MIN(leeway, 10 * INTERVAL), watch->deadline);
+}
+
+static void note_room(struct watch *watch, uint64_t memory)
+{
+    watch->time_to_fill =
+        (int64_t)((watch->limits.memory_bytes - MIN(memory, watch->limits.memory_bytes)) /
+                  FILL_RATE);
+}
+
+void watch_start(struct watch *watch, uint64_t memory)
 {
     watch->deadline = now() + (int64_t)watch->limits.wall_ms * MILLISECOND;
-    watch->next_look = MIN(now() + INTERVAL, watch->deadline);
     watch->least_shared = shared_on_machine();
+    watch->cores = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    note_room(watch, memory);
+    plan_next_look(watch);
+}
+
+/* A program that has started nothing can have taken no more memory than its CPU time allows. */
+static bool cannot_have_filled(struct watch *watch, pid_t program)
+{
+    const struct supervisor *supervisor = watch->box->supervisor;
+    struct timespec used;
+    clockid_t clock;
+
+    watch->has_forked |= supervisor ? supervisor->has_forked() : family_last_pid() != program;
+    if (watch->has_forked || clock_getcpuclockid(program, &clock) != 0 ||
+        clock_gettime(clock, &used) < 0)
+        return false;
+
+    int64_t cpu = used.tv_sec * SECOND + used.tv_nsec / 1000;
+    if (cpu - watch->cpu_when_weighed < watch->time_to_fill)
+        return true;
+    watch->cpu_when_weighed = cpu;
+    return false;
 }
 
 static uint64_t bytes_used(const struct statfs *fs)
@@ -165,7 +205,8 @@ static bool hides_more_than(struct watch *watch, uint64_t room, uint64_t private
     uint64_t shared = shared_on_machine();
 
     watch->least_shared = MIN(watch->least_shared, shared);
-    if (shared - watch->least_shared <= room)
+    watch->shared_gain = shared - watch->least_shared;
+    if (watch->shared_gain <= room)
         return false;
 
     int64_t touched = tally(&watch->page_faults, family_work().page_faults) * getpagesize();
@@ -191,10 +232,13 @@ static uint64_t count_by_hand(struct watch *watch, uint64_t in_files)
     if (memory > limits->memory_bytes ||
         hides_more_than(watch, limits->memory_bytes - census.private_bytes, census.private_bytes))
         return SBX_MEMORY;
+
+    /* What may be hidden takes up room too. */
+    note_room(watch, memory + watch->shared_gain);
     return 0;
 }
 
-static uint64_t limit_reached(struct watch *watch)
+static uint64_t limit_reached(struct watch *watch, pid_t program)
 {
     const struct cgroup *cgroup = &watch->box->cgroup;
     uint64_t in_files = 0;
@@ -204,6 +248,8 @@ static uint64_t limit_reached(struct watch *watch)
     if (watch->limits.cpu_time_ms &&
         count_cpu(watch) >= (int64_t)watch->limits.cpu_time_ms * MILLISECOND)
         return SBX_CPU_TIME;
+    if (!cgroup->version && cannot_have_filled(watch, program))
+        return 0;
     if (weigh_files(watch, &in_files))
         return SBX_DISK;
     if (cgroup->version)
@@ -211,12 +257,12 @@ static uint64_t limit_reached(struct watch *watch)
     return count_by_hand(watch, in_files);
 }
 
-bool watch_look(struct watch *watch)
+bool watch_look(struct watch *watch, pid_t program)
 {
     if (now() < watch->next_look)
         return false;
-    watch->ending.killed_by = limit_reached(watch);
-    watch->next_look = MIN(now() + INTERVAL, watch->deadline);
+    watch->ending.killed_by = limit_reached(watch, program);
+    plan_next_look(watch);
     return watch->ending.killed_by != 0;
 }
 

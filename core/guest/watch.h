@@ -17,6 +17,10 @@ struct watch {
     int64_t cpu_at_start;
     struct tally cpu, page_faults;
     uint64_t least_shared; /* the machine's shared memory at its lowest in this run */
+    uint64_t shared_gain;
+    int64_t time_to_fill; /* the CPU time that using up the rest of `memory` would take */
+    int64_t cpu_when_weighed, cores;
+    bool has_forked;
 };
 
 /* Together these fail unless every limit will hold. `notes`, if given, learns how each is held. */
@@ -26,11 +30,11 @@ int watch_verify_disk(const struct watch *watch, struct error *error);
 /* Leaves the CPU time used so far out of the program's. */
 void watch_discount_cpu(struct watch *watch);
 
-/* Starts the clock. */
-void watch_start(struct watch *watch);
+/* Starts the clock. The box already holds at most `memory`. */
+void watch_start(struct watch *watch, uint64_t memory);
 
 /* Measures, if it is time. True once a limit says that the program must end. */
-bool watch_look(struct watch *watch);
+bool watch_look(struct watch *watch, pid_t program);
 
 /* For a program that ended between two looks and left processes behind. */
 void watch_count_survivors(struct watch *watch);

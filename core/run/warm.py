@@ -99,6 +99,16 @@ def has_native_code(names: "set[str]") -> bool:
     return any(type(getattr(sys.modules[name], "__loader__", None)) is loader for name in names)
 
 
+def is_spent(thing: "Any") -> bool:
+    """Whether it is a closed file or a finished generator, whose finalizers do nothing."""
+    if type(thing).__module__ == "_io":
+        try:
+            return bool(thing.closed)
+        except ValueError:  # it is detached
+            return True
+    return type(thing) is type(_ for _ in ()) and thing.gi_frame is None
+
+
 def shorten_teardown() -> None:
     """Runs last at exit. Teardown takes longer than most programs, and is mostly not observable."""
     streams = sys.__stdin__, sys.__stdout__, sys.__stderr__
@@ -106,9 +116,8 @@ def shorten_teardown() -> None:
     frame = STATE.pop("frame", None)
 
     # Something that the program made has work to do as it dies, and a module may be holding it.
-    if any(hasattr(kind, "__del__") for kind in set(map(type, made))) or any(
-        type(thing) is _weakref.ref and thing.__callback__ for thing in made
-    ):
+    mortal = {kind for kind in set(map(type, made)) if hasattr(kind, "__del__")}
+    if mortal and not all(is_spent(thing) for thing in made if type(thing) in mortal):
         gc.unfreeze()
         return
 
@@ -118,6 +127,7 @@ def shorten_teardown() -> None:
         and frame.f_code.co_code[frame.f_lasti] == STATE["return"]
         and (sys.stdin, sys.stdout, sys.stderr) == streams
         and not (STATE["native"] or has_native_code(sys.modules.keys() - PRELOADED.keys()))
+        and not any(type(thing) is _weakref.ref and thing.__callback__ for thing in made)
     ):
         try:
             sys.stdout.flush()

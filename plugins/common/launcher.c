@@ -85,23 +85,20 @@ const char *const system_devices[] = {"/dev/null",   "/dev/zero",    "/dev/full"
 
 const char *const private_folders[] = {"/usr/src", "/usr/local/src", "/usr/local/etc", NULL};
 
+/* Each is a mount on every run, so there are as few as will do. */
 static const char *const settings[] = {
-    "/etc/alternatives",
-    "/etc/ld.so.cache",
-    "/etc/fonts",
-    "/etc/matplotlibrc",
-    "/etc/protocols",
-    "/etc/services",
-    "/etc/mime.types",
-    "/etc/ssl/certs",
-    "/etc/ssl/openssl.cnf",
-    "/etc/pki/tls/certs",
-    "/etc/pki/ca-trust/extracted",
-    "/etc/R",
-    "/var/cache/fontconfig",
+    "/etc/alternatives",    "/etc/ld.so.cache", "/etc/fonts",
+    "/etc/matplotlibrc",    "/etc/protocols",   "/etc/services",
+    "/etc/ssl/openssl.cnf", "/etc/R",           "/var/cache/fontconfig",
 };
 
-static const char *const network_settings[] = {"/etc/hosts", "/etc/resolv.conf"};
+static const char *const network_settings[] = {
+    "/etc/hosts",
+    "/etc/resolv.conf",
+    "/etc/ssl/certs",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust/extracted",
+};
 
 int each_system_setting(bool network, int (*show)(void *context, const char *path), void *context)
 {

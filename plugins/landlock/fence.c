@@ -56,8 +56,9 @@ static int allow_all_but_private(const char *path, struct error *error)
  */
 static int allow_host_settings(struct error *error)
 {
-    static const char *const settings[] = {"/etc/passwd", "/etc/group", "/etc/nsswitch.conf",
-                                           "/etc/perl", "/sys/devices/system/cpu"};
+    static const char *const settings[] = {"/etc/passwd",        "/etc/group",
+                                           "/etc/nsswitch.conf", "/etc/perl",
+                                           "/etc/mime.types",    "/sys/devices/system/cpu"};
 
     for (size_t i = 0; i < COUNT(settings); i++)
         if (allow_reading(error, settings[i]) < 0)

@@ -32,7 +32,7 @@ struct task {
 static struct {
     const char *scratch;
     const struct sbx_limits *limits;
-    bool network, unix_sockets;
+    bool network, unix_sockets, has_forked;
     struct buffer tasks;
     uint64_t next_tidy;
     uint64_t limits_hit;
@@ -86,7 +86,7 @@ static long judge_fork(pid_t parent)
         tracer.limits_hit |= SBX_PROCESSES;
         return -EAGAIN;
     }
-    task_with(parent)->forking = true;
+    task_with(parent)->forking = tracer.has_forked = true;
     return PROCEED;
 }
 
@@ -269,6 +269,11 @@ static int attach(pid_t program, const struct sbx_limits *limits, struct error *
     return 0;
 }
 
+static bool has_forked(void)
+{
+    return tracer.has_forked;
+}
+
 static uint64_t limits_hit(void)
 {
     return tracer.limits_hit;
@@ -276,7 +281,8 @@ static uint64_t limits_hit(void)
 
 const struct supervisor *tracer_new(const char *scratch, bool network)
 {
-    static const struct supervisor supervisor = {attach, hear, usage_is_far_over, limits_hit};
+    static const struct supervisor supervisor = {attach, hear, usage_is_far_over, has_forked,
+                                                 limits_hit};
 
     tracer.scratch = scratch;
     tracer.network = network;

@@ -99,6 +99,8 @@ PROGRAMS = {
             os.close(1)
         """,
         "stdout made anew": "import sys; sys.stdout = open(1, 'w', closefd=False); print('held')",
+        "closed file": "with open('left', 'w') as f: f.write('x')",
+        "detached file": "f = open('left', 'w'); raw = f.detach(); raw.write(b'x')",
         "c file": """
             import ctypes
             libc = ctypes.CDLL(None)
