@@ -59,12 +59,11 @@ def starts(sbx, rounds):
     if rounds < 300:
         return
     for title, lines in programs.items():
-        for at_once in (1, 32):
-            bursts = {name: repeated(argv, 1000, at_once) for name, argv in lines.items()}
-            times = measure.alternate(
-                bursts, 3 if title == "/bin/true" else 1, pause=0.5, warm_up=0
-            )
-            per_run = {name: [taken / 1000 for taken in all_] for name, all_ in times.items()}
+        # The 1,000 runs go in bursts that take turns, since the machine drifts over longer spans.
+        for at_once, burst in ((1, 50), (32, 125)):
+            bursts = {name: repeated(argv, burst, at_once) for name, argv in lines.items()}
+            times = measure.alternate(bursts, 1000 // burst, pause=0.1, warm_up=0)
+            per_run = {name: [taken / burst for taken in all_] for name, all_ in times.items()}
             print_added(measure.report(f"{title}, each of 1,000 runs, {at_once} at once", per_run))
 
 
