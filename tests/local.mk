@@ -24,5 +24,5 @@ tests/fuzz/%: tests/fuzz/%.c $(fuzzed_plugin_code) core/plugin/folder_uninstalle
 EXTRA_DIST += tests
 
 check_PROGRAMS += lib/test_inject
-lib_test_inject_SOURCES = tests/plugins/inject.c plugins/landlock/task.c
+lib_test_inject_SOURCES = tests/plugins/inject.c plugins/landlock/task.c core/guest/family.c
 lib_test_inject_LDADD = libbase.a

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 CONTROL = 3
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 STUB = sys.argv[0]
-MAIN, SITE = sys.modules["__main__"], sys.modules["site"]
+SITE = sys.modules["site"]
 
 
 def hide() -> None:
@@ -77,14 +77,15 @@ def prepare(argv: "list[str]") -> None:
 
     def arrive(frame: "Any", _event: str, _argument: object) -> None:
         """Runs as the program's first frame is entered, when the interpreter has set its names."""
-        if frame.f_globals is not vars(MAIN):
+        names = vars(sys.modules["__main__"])  # a module that is held dies in another order
+        if frame.f_globals is not names:
             return
         sys.setprofile(None)
         STATE["frame"] = frame
         os.unlink(STUB)
         os.rmdir(FOLDER)
-        MAIN.__file__ = path
-        MAIN.__loader__ = loaders.SourceFileLoader("__main__", path)
+        names["__file__"] = path
+        names["__loader__"] = loaders.SourceFileLoader("__main__", path)
         if sys.path[0] == FOLDER:
             sys.path[0] = work
         sys.path_importer_cache.pop(os.path.join(work, STUB), None)
@@ -106,7 +107,7 @@ def is_spent(thing: "Any") -> bool:
             return bool(thing.closed)
         except ValueError:  # it is detached
             return True
-    return type(thing) is type(_ for _ in ()) and thing.gi_frame is None
+    return isinstance(thing, type(_ for _ in ())) and thing.gi_frame is None
 
 
 def shorten_teardown() -> None:

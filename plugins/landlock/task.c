@@ -1,13 +1,14 @@
 #include "landlock/task.h"
 
+#include "guest/family.h"
+
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
 /* Code may use this much below the stack pointer. */
 #define RED_ZONE 128
-
-#define PAGE_MIN 4096
 
 #if defined(__x86_64__)
 #define NUMBER(r) (r).orig_rax
@@ -72,21 +73,11 @@ int syscall_set_argument(struct syscall *call, int index, uint64_t value)
     return store(call);
 }
 
-static struct iovec remote(uint64_t address, size_t size)
-{
-    struct iovec part = {.iov_len = size};
-
-    memcpy(&part.iov_base, &address, sizeof part.iov_base);
-    return part;
-}
-
 static ssize_t read_some(const struct syscall *call, uint64_t address, void *data, size_t size)
 {
-    /* A part that crosses into an unmapped page fails whole, so the first page is a part alone. */
-    size_t first = MIN(size, PAGE_MIN - address % PAGE_MIN);
-    const struct iovec parts[] = {remote(address, first), remote(address + first, size - first)};
+    cleanup_close int memory = family_open(call->task, "mem", O_RDONLY);
 
-    return process_vm_readv(call->task, &(struct iovec){data, size}, 1, parts, COUNT(parts), 0);
+    return pread(memory, data, size, (off_t)address);
 }
 
 int syscall_read(const struct syscall *call, uint64_t address, void *data, size_t size)
@@ -106,12 +97,11 @@ int syscall_read_text(const struct syscall *call, uint64_t address, char *text, 
 
 uint64_t syscall_plant_text(const struct syscall *call, int slot, const char *text)
 {
+    cleanup_close int memory = family_open(call->task, "mem", O_WRONLY);
     uint64_t address = STACK(call->registers) - RED_ZONE - (uint64_t)(slot + 1) * PLANTED_MAX;
     size_t size = strlen(text) + 1;
-    const struct iovec place = remote(address, size);
 
-    if (size > PLANTED_MAX || process_vm_writev(call->task, &(struct iovec){(void *)text, size}, 1,
-                                                &place, 1, 0) != (ssize_t)size)
+    if (size > PLANTED_MAX || pwrite(memory, text, size, (off_t)address) != (ssize_t)size)
         return 0;
     return address;
 }

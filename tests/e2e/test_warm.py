@@ -89,7 +89,7 @@ PROGRAMS = {
     """,
         "generator": "def g():\n    try: yield\n    finally: print('closed')\nx = g(); next(x)",
         "weakref": "import weakref\nclass A: pass\na = A(); weakref.finalize(a, print, 'bye')",
-        "weakref callback": "import weakref\nclass A: pass\na = A(); r = weakref.ref(a, lambda _: 1 / 0)",
+        "weakref callback": "import weakref\na = set(); r = weakref.ref(a, lambda _: 1 / 0)",
         "exit from a function": "import sys\ndef f(): sys.exit(5)\ntry: f()\nfinally: print('end')",
         "buffered stdout": "import sys; sys.stdout.reconfigure(write_through=False); print('held')",
         "stdout that cannot flush": """
@@ -99,6 +99,13 @@ PROGRAMS = {
             os.close(1)
         """,
         "stdout made anew": "import sys; sys.stdout = open(1, 'w', closefd=False); print('held')",
+        "destructor that uses globals": """
+            first = "still here"
+            class A:
+                def __del__(self): print(first, last, len(globals()))
+            a = A()
+            last = "this too"
+        """,
         "closed file": "with open('left', 'w') as f: f.write('x')",
         "detached file": "f = open('left', 'w'); raw = f.detach(); raw.write(b'x')",
         "c file": """
