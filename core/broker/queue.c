@@ -23,31 +23,44 @@ static bool is_among(const struct client *client, bool routed)
     return client->fd >= 0 && client->arrival.routed == routed;
 }
 
-/* Past `limit`, drops the newest client of the caller who has the most, so a flood hurts only
- * itself. */
+static size_t count_from(const struct client *first, bool routed, const uid_t *uid)
+{
+    size_t count = 0;
+
+    for (const struct client *client = first; client; client = client->next)
+        count += is_among(client, routed) && (!uid || client->uid == *uid);
+    return count;
+}
+
+/* The oldest client of the caller who has the most. */
+static struct client *greediest(const struct broker *broker, bool routed)
+{
+    struct client *chosen = NULL;
+    size_t most = 0;
+
+    for (struct client *client = broker->clients; client; client = client->next) {
+        size_t count = is_among(client, routed) ? count_from(client, routed, &client->uid) : 0;
+
+        if (count > 0 && count >= most) {
+            most = count;
+            chosen = client;
+        }
+    }
+    return chosen;
+}
+
+/* Drops clients past `limit`, so that a flood hurts only the caller who sends it. */
 static void shed(struct broker *broker, bool routed, size_t limit)
 {
-    for (;;) {
-        struct client *victim = NULL;
-        size_t total = 0, most = 0;
+    struct client *victim;
 
-        for (struct client *client = broker->clients; client; client = client->next)
-            total += is_among(client, routed);
-        if (broker->is_private || total <= limit)
-            return;
-        for (struct client *client = broker->clients; client; client = client->next) {
-            size_t so_far = 0;
-
-            for (struct client *older = broker->clients;
-                 is_among(client, routed) && older != client->next; older = older->next)
-                so_far += is_among(older, routed) && older->uid == client->uid;
-            if (so_far > 0 && so_far >= most) {
-                most = so_far;
-                victim = client;
-            }
-        }
-        if (!victim)
-            return;
+    while (!broker->is_private && count_from(broker->clients, routed, NULL) > limit &&
+           (victim = greediest(broker, routed))) {
+        /* Of the silent, the oldest is least likely to speak. In the queue, the newest has waited
+         * least. */
+        for (struct client *later = victim; routed && later; later = later->next)
+            if (is_among(later, routed) && later->uid == victim->uid)
+                victim = later;
         turn_away(victim, "the broker is busy and its queue is full; try again shortly, or ask the "
                           "admin to raise `max_runs` or `queue`");
     }
