@@ -105,19 +105,23 @@ static long judge_socket(const struct syscall *call)
 /*
  * Named semaphores, and so Python's multiprocessing, live in /dev/shm, which the host shares. This
  * only offers another path. Landlock judges it as it would any other.
+ * Gives whether the path names some other device.
  */
-static void redirect(struct syscall *call, int index, int slot)
+static bool redirect(struct syscall *call, int index, int slot)
 {
     char path[PLANTED_MAX];
 
     if (syscall_read_text(call, call->args[index], path, sizeof path) < 0 ||
-        !starts_with(path, SHARED_MEMORY))
-        return;
+        !starts_with(path, "/dev/"))
+        return false;
+    if (!starts_with(path, SHARED_MEMORY))
+        return true;
 
     cleanup_free char *inside = format("%s/.shm-%s", tracer.scratch, path + strlen(SHARED_MEMORY));
     uint64_t address = syscall_plant_text(call, slot, inside);
     if (address && syscall_set_argument(call, index, address) == 0)
         task_with(call->task)->displaced[index] = call->args[index];
+    return false;
 }
 
 static void put_back_paths(struct task *task)
@@ -141,16 +145,8 @@ static long judge_new_file(void)
 
 static long judge_open(struct syscall *call, int path, int flags)
 {
-    char name[sizeof "/dev/stdout"];
-
-    redirect(call, path, 0);
-    if (!(flags & O_CREAT) && (flags & O_TMPFILE) != O_TMPFILE)
-        return PROCEED;
-
-    /* A shell opens /dev/null and /dev/stderr this way, and must still be able to when it is full.
-     */
-    if (syscall_read_text(call, call->args[path], name, sizeof name) == 0 &&
-        starts_with(name, "/dev/"))
+    /* A shell opens /dev/null with O_CREAT, and must still be able to when the box is full. */
+    if (redirect(call, path, 0) || (!(flags & O_CREAT) && (flags & O_TMPFILE) != O_TMPFILE))
         return PROCEED;
     return judge_new_file();
 }
