@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""A cold and a warm print(1) on the docker and podman tiers, beside each engine's own hardened `run`."""
+"""print(1) on the docker and podman tiers, cold and warm, beside each engine's hardened `run`."""
 import measure
 
 import harness

@@ -174,7 +174,7 @@ BAD_REQUESTS = [
     *((with_file(path=path, text=""), "must stay in the work folder")
       for path in ["../a", "/etc/a", "a/../../b", "", ".", "a/"]),
     (b'{"id": 0, "code": "1", "code": "2"}', "given twice"),
-    (b'{"id": 0, "args": [' + b"1, " * 999996 + b"[ ]]}", "must have `code`"),
+    (b'{"id": 0, "args": [' + b"1, " * 249996 + b"[ ]]}", "must have `code`"),
 ]
 
 # These are not parsed, or have no id.
