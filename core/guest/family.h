@@ -3,6 +3,8 @@
 
 #include "base/io.h"
 
+#include <sys/wait.h>
+
 /* Call before anything is started. Fails if descendants could not be found through `proc`. */
 int family_adopt(int proc, struct error *error);
 
@@ -34,6 +36,12 @@ struct work family_work(void);
 
 /* Whether any has a mapping made with MAP_SHARED | MAP_ANONYMOUS. */
 bool family_shares_anonymous_memory(void);
+
+/* The opposite of WIFSTOPPED(), which in musl overflows on exit codes from 128. */
+static inline bool has_ended(int wait_status)
+{
+    return WIFEXITED(wait_status) || WIFSIGNALED(wait_status);
+}
 
 /* Sends SIGKILL to every descendant, and to nothing else. */
 void family_kill(void);

@@ -184,7 +184,7 @@ bool program_reap(struct program *program)
             return pid == 0;
         if (program->box->supervisor)
             program->box->supervisor->hear(pid, status);
-        if (pid == program->pid && !program->exited && !WIFSTOPPED(status)) {
+        if (pid == program->pid && !program->exited && has_ended(status)) {
             program->wait_status = status;
             program->exited = true;
         }

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "common/wall.h"
+#include "guest/family.h"
 #include "landlock/metadata.h"
 #include "landlock/targets.h"
 #include "landlock/usage.h"
@@ -227,7 +228,7 @@ static void hear(pid_t id, int status)
     unsigned long child;
 
     task->forking = false;
-    if (!WIFSTOPPED(status))
+    if (has_ended(status))
         return;
     if (event == PTRACE_EVENT_SECCOMP) {
         hear_call(id);
@@ -258,7 +259,7 @@ static int attach(pid_t program, const struct sbx_limits *limits, struct error *
     tracer.limits = limits;
     usage_begin(tracer.scratch, limits);
     if (waitpid(program, &status, 0) < 0 || ptrace(PTRACE_DETACH, program, 0, (long)SIGSTOP) < 0 ||
-        waitpid(program, &status, WUNTRACED) < 0 || !WIFSTOPPED(status) ||
+        waitpid(program, &status, WUNTRACED) < 0 || has_ended(status) ||
         ptrace(PTRACE_SEIZE, program, 0, (long)OPTIONS) < 0 || kill(program, SIGCONT) < 0)
         return fail(error, "cannot trace the program (%m); it must be readable, and "
                            "kernel.yama.ptrace_scope must be 0 or 1");
