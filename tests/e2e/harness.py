@@ -24,6 +24,11 @@ IS_ROOT = os.geteuid() == 0
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 
 
+def needs_client(name):
+    installed = (SOURCE / "tests/clients" / name / "node_modules").exists()
+    return pytest.mark.skipif(not installed, reason="tests/run installs it, given Node 20")
+
+
 @dataclasses.dataclass
 class Backend:
     """What backends/NAME.py yields from its start(folder)."""

@@ -209,10 +209,12 @@ def test_doctor_names_the_walls_and_needs_a_key_to_call(e2b, service):
     assert service.requests == []
 
 
+@harness.needs_client("e2b")
 def test_the_official_sdk_passes(service):
     assert service.run_sdk("exercise.mjs") == "passed\n"
 
 
+@harness.needs_client("e2b")
 def test_at_most_two_round_trips_more_than_the_sdk(e2b, service):
     service.delay = 0.05
     assert json.loads(service.run_sdk("print.mjs"))["stdout"] == "1\n"

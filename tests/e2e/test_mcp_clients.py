@@ -11,7 +11,7 @@ import harness
 CLIENTS = harness.SOURCE / "tests/clients/mcp"
 
 
-@pytest.mark.skipif(not (CLIENTS / "node_modules").exists(), reason="tests/run installs them")
+@harness.needs_client("mcp")
 @pytest.mark.parametrize("style, version", [
     ("old", None), ("new", "2025-11-25"), ("auto", "2026-07-28"), ("stateless", "2026-07-28")])
 def test_official_client(sbx, style, version):
