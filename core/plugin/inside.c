@@ -51,6 +51,7 @@ void inside_begin(int fd, int complaints, int shared)
     sigaddset(&endings, SIGINT);
     sigaddset(&endings, SIGTERM);
     sigaddset(&endings, SIGHUP);
+    sigaddset(&endings, SIGPIPE);
     sigaddset(&endings, SIGCHLD);
     if (nothing < 0 || setsid() < 0 || sigprocmask(SIG_SETMASK, &endings, NULL) < 0 ||
         dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0 ||

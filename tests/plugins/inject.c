@@ -17,6 +17,7 @@ static long trace(int request, pid_t task, long address, long data)
 }
 
 static bool set_up;
+static pid_t victim;
 
 static int let_go(void)
 {
@@ -38,6 +39,12 @@ static int at_call(pid_t task, long *seen, long doomed)
     struct syscall call;
 
     trace(PTRACE_GET_SYSCALL_INFO, task, sizeof info, (long)&info);
+
+    /* A seccomp filter answers the cancelled call with ENOSYS, which would mean something else. */
+    if (task == victim && syscall_fetch(&call, task) == 0) {
+        syscall_answer(&call, -EIO);
+        victim = 0;
+    }
     if (set_up || info.op != PTRACE_SYSCALL_INFO_ENTRY || syscall_fetch(&call, task) < 0)
         return PTRACE_SYSCALL;
 
@@ -53,6 +60,7 @@ static int at_call(pid_t task, long *seen, long doomed)
     if (++*seen == doomed) {
         fprintf(stderr, "failed call %ld\n", call.number);
         syscall_answer(&call, -EIO);
+        victim = task;
         return PTRACE_SYSCALL;
     }
     return call.number == SYS_ptrace && call.args[0] == PTRACE_TRACEME ? let_go() : PTRACE_SYSCALL;
