@@ -17,19 +17,19 @@ FILL_IN = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@[p]rogram@|$(program)|g' 
 	-e 's|@[b]indir@|$(bindir)|g' -e 's|@[p]lugindir@|$(plugindir)|g' \
 	-e 's|@[i]ncludedir@|$(includedir)|g' -e 's|@[v]ersion@|$(PACKAGE_VERSION)|g' $< >$@
 
-gen/apparmor/sbx-jail: conf/apparmor.in Makefile
+gen/apparmor/sbx-jail: conf/apparmor/sbx-jail.in Makefile
 	$(FILL_IN)
-gen/sbx.pc: conf/sbx.pc.in Makefile
+gen/sbx.pc: conf/install/sbx.pc.in Makefile
 	$(FILL_IN)
 gen/$(program).service: conf/systemd/sbx.service.in Makefile
 	$(FILL_IN)
 gen/$(program).socket: conf/systemd/sbx.socket.in Makefile
 	$(FILL_IN)
-gen/completion/$(program): conf/completion.bash.in Makefile
+gen/completion/$(program): conf/install/completion.bash.in Makefile
 	$(FILL_IN)
 
 install-data-hook:
-	$(SHELL) $(srcdir)/conf/rename-in-pages '$(transform)' '$(DESTDIR)$(mandir)' \
+	$(SHELL) $(srcdir)/conf/install/rename-in-pages '$(transform)' '$(DESTDIR)$(mandir)' \
 		$(notdir $(dist_man_MANS))
 
 EXTRA_DIST += conf

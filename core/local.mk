@@ -1,20 +1,21 @@
 pkginclude_HEADERS = core/include/sbx/plugin.h
 
 # Shared with the plugins that ship with sbx.
-noinst_LIBRARIES += libbase.a
-libbase_a_SOURCES = \
-	core/base/base.c core/base/base.h \
-	core/base/buffer.c core/base/buffer.h \
-	core/base/io.c core/base/io.h \
-	core/base/json.c core/base/json.h \
-	core/base/text.c core/base/text.h \
-	core/base/tree.c core/base/tree.h
+noinst_LIBRARIES += libcommon.a
+libcommon_a_SOURCES = \
+	core/common/base.c core/common/base.h \
+	core/common/buffer.c core/common/buffer.h \
+	core/common/io.c core/common/io.h \
+	core/common/json.c core/common/json.h \
+	core/common/text.c core/common/text.h \
+	core/common/tree.c core/common/tree.h
 
 noinst_LIBRARIES += libcore.a
 libcore_a_SOURCES = \
-	core/wire/frame.c core/wire/frame.h \
-	core/wire/protocol.c core/wire/protocol.h \
+	core/common/frame.c core/common/frame.h \
+	core/common/protocol.c core/common/protocol.h \
 	core/policy/limits.c core/policy/limits.h \
+	core/policy/parse.c \
 	core/policy/policy.c core/policy/policy.h \
 	core/policy/scan.c core/policy/scan.h \
 	core/policy/setting.c core/policy/setting.h \
@@ -24,13 +25,13 @@ libcore_a_SOURCES = \
 	core/plugin/describe.c core/plugin/describe.h \
 	core/plugin/folder.h \
 	core/plugin/host.c \
-	core/plugin/inside.c core/plugin/inside.h \
+	core/plugin/step.c core/plugin/step.h \
 	core/plugin/keeper.c core/plugin/keeper.h \
 	core/plugin/load.c core/plugin/load.h \
 	core/run/box.c core/run/box.h \
 	core/run/exchange.c core/run/exchange.h \
 	core/run/report.c core/run/report.h \
-	core/run/request.c core/run/request.h \
+	core/run/job.c core/run/job.h \
 	core/run/result.c core/run/result.h \
 	core/run/run.c core/run/run.h \
 	core/run/stack.c core/run/stack.h \
@@ -40,29 +41,30 @@ libcore_a_SOURCES = \
 	core/broker/listen.c core/broker/listen.h \
 	core/broker/message.c core/broker/message.h \
 	core/broker/pool.c \
+	core/broker/process.c \
 	core/broker/queue.c \
 	core/broker/state.h \
 	core/broker/worker.c core/broker/worker.h \
-	core/front/capture.c core/front/capture.h \
-	core/front/command.c core/front/command.h \
-	core/front/inputs.c core/front/inputs.h \
-	core/front/session.c core/front/session.h \
-	core/front/terminal.c core/front/terminal.h \
-	core/selftest/bait.c core/selftest/bait.h \
-	core/selftest/probe.c core/selftest/probe.h \
-	core/selftest/survey.c core/selftest/survey.h \
-	core/commands/check.c \
-	core/commands/doctor.c \
-	core/commands/plugin.c \
-	core/commands/run.c \
-	core/commands/selftest.c \
-	core/commands/serve.c
+	core/cli/capture.c core/cli/capture.h \
+	core/cli/options.c core/cli/options.h \
+	core/cli/inputs.c core/cli/inputs.h \
+	core/cli/runner.c core/cli/runner.h \
+	core/cli/terminal.c core/cli/terminal.h \
+	core/cli/selftest/canary.c core/cli/selftest/canary.h \
+	core/cli/selftest/probe.c core/cli/selftest/probe.h \
+	core/cli/selftest/survey.c core/cli/selftest/survey.h \
+	core/cli/check.c \
+	core/cli/doctor.c \
+	core/cli/plugin.c \
+	core/cli/run.c \
+	core/cli/selftest/selftest.c \
+	core/cli/serve.c
 
-CORE_LIBS = libcore.a libbase.a $(LIBCONFIG_LIBS) $(JSON_LIBS)
+CORE_LIBS = libcore.a libcommon.a $(LIBCONFIG_LIBS) $(JSON_LIBS)
 
 # The two differ only in where they look for plugins.
 bin_PROGRAMS += core/sbx
-core_sbx_SOURCES = core/commands/main.c core/plugin/folder_installed.c
+core_sbx_SOURCES = core/cli/main.c core/plugin/folder_installed.c
 core_sbx_CPPFLAGS = $(AM_CPPFLAGS) -DPLUGIN_FOLDER='"$(plugindir)"'
 core_sbx_LDADD = $(CORE_LIBS)
 
@@ -71,7 +73,7 @@ folder_object = core/plugin/core_sbx-folder_installed.$(OBJEXT)
 $(folder_object): Makefile
 
 noinst_PROGRAMS += sbx
-sbx_SOURCES = core/commands/main.c core/plugin/folder_uninstalled.c
+sbx_SOURCES = core/cli/main.c core/plugin/folder_uninstalled.c
 sbx_LDADD = $(CORE_LIBS)
 
 # Turns the file in the first prerequisite into a C string.
@@ -80,11 +82,11 @@ EMBED = $(AM_V_GEN)$(MKDIR_P) gen && $(SED) 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $< >$
 BUILT_SOURCES += gen/default_policy.h gen/warm_python.h gen/selftest_probes.h
 gen/default_policy.h: conf/policy.conf
 	$(EMBED)
-gen/warm_python.h: core/run/warm.py
+gen/warm_python.h: core/guest/python/warm.py
 	$(EMBED)
-gen/selftest_probes.h: core/selftest/probes.py
+gen/selftest_probes.h: core/cli/selftest/probes.py
 	$(EMBED)
-EXTRA_DIST += core/run/warm.py core/selftest/probes.py
+EXTRA_DIST += core/guest/python/warm.py core/cli/selftest/probes.py
 
-include core/agent/local.mk
+include core/cli/agent/local.mk
 include core/guest/local.mk

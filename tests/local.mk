@@ -14,15 +14,15 @@ endif
 
 # tests/fuzz/run builds these, with clang. Each has a folder of the same name in the corpus.
 fuzz_targets = $(notdir $(wildcard $(srcdir)/tests/fuzz/corpus/*))
-fuzzed_plugin_code = plugins/e2b/events.c plugins/common/engine/decode.c
+fuzzed_plugin_code = plugins/e2b/events.c plugins/shared/engine/decode.c
 .PHONY: fuzzers
 fuzzers: $(BUILT_SOURCES)
 	$(MAKE) $(fuzz_targets:%=tests/fuzz/%)
-tests/fuzz/%: tests/fuzz/%.c $(fuzzed_plugin_code) core/plugin/folder_uninstalled.c libcore.a libbase.a
+tests/fuzz/%: tests/fuzz/%.c $(fuzzed_plugin_code) core/plugin/folder_uninstalled.c libcore.a libcommon.a
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(COMPILE) -fsanitize=fuzzer -o $@ $(filter %.c,$^) $(CORE_LIBS)
 
 EXTRA_DIST += tests
 
 check_PROGRAMS += lib/test_inject
-lib_test_inject_SOURCES = tests/plugins/inject.c plugins/landlock/task.c core/guest/family.c
-lib_test_inject_LDADD = libbase.a
+lib_test_inject_SOURCES = tests/plugins/inject.c plugins/landlock/task.c core/guest/process_tree.c
+lib_test_inject_LDADD = libcommon.a

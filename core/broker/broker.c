@@ -8,49 +8,10 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-
-struct worker *worker_start(struct broker *broker, const struct tier *tier,
-                            const struct client *client, struct error *error)
-{
-    struct worker **end = &broker->workers;
-    pid_t self = getpid(), pid = -1;
-    int link[2] = {-1, -1};
-
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) == 0 && (pid = fork()) == 0) {
-        /* If the broker is killed so are its workers, and then their keepers remove the boxes. */
-        close_others((int[]){link[1], client ? client->fd : -1}, 2);
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != self)
-            _exit(EXIT_REFUSED);
-        if (client)
-            worker_serve(broker->policy, link[1], client->fd, &client->route);
-        else
-            worker_wait(broker->policy, link[1], tier);
-        _exit(0);
-    }
-    close_fd(&link[1]);
-    if (pid < 0) {
-        close_fd(&link[0]);
-        error_set(error, "the broker cannot start a process (%m); try again shortly");
-        return NULL;
-    }
-    while (*end)
-        end = &(*end)->next;
-    *end = must(malloc(sizeof **end));
-    **end = (struct worker){.link = link[0], .state = WARMING};
-    snprintf((*end)->tier, sizeof(*end)->tier, "%s", tier->name);
-    return *end;
-}
-
-void worker_retire(struct worker *worker)
-{
-    worker->state = LEAVING;
-    shutdown(worker->link, SHUT_WR);
-}
 
 static void hear_worker(struct broker *broker, struct worker *worker)
 {
@@ -212,9 +173,9 @@ int broker_serve(struct policy **policy, const char *chosen, int listener, struc
 int broker_start_private(struct policy *policy, const struct tier *tier, struct error *error)
 {
     struct broker broker = {.policy = policy, .is_private = true};
-    int door[2];
+    int private_broker[2];
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, door) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, private_broker) < 0)
         return fail(error, "cannot start a process for the runs: %m");
 
     pid_t pid = fork();
@@ -224,15 +185,15 @@ int broker_start_private(struct policy *policy, const struct tier *tier, struct 
 
         if (dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0)
             _exit(EXIT_REFUSED);
-        close_others(&door[1], 1);
+        close_others(&private_broker[1], 1);
         pool_reset(&broker);
         broker.pools[tier - policy->tiers].wanted = true;
-        _exit(serve(&broker, NULL, door[1], error) < 0 ? EXIT_REFUSED : 0);
+        _exit(serve(&broker, NULL, private_broker[1], error) < 0 ? EXIT_REFUSED : 0);
     }
-    close_fd(&door[1]);
+    close_fd(&private_broker[1]);
     if (pid < 0) {
-        close_fd(&door[0]);
+        close_fd(&private_broker[0]);
         return fail(error, "cannot start a process for the runs: %m");
     }
-    return door[0];
+    return private_broker[0];
 }

@@ -18,7 +18,7 @@ int client_connect(const char *path, struct error *error)
     return steal_fd(&connection);
 }
 
-int client_connect_private(int door, struct error *error)
+int client_connect_private(int private_broker, struct error *error)
 {
     int ends[2];
 
@@ -26,7 +26,7 @@ int client_connect_private(int door, struct error *error)
         return fail(error, "cannot start a run: %m");
 
     cleanup_close int ours = ends[0], theirs = ends[1];
-    if (send_descriptor(door, theirs, "", 1) < 0)
+    if (send_descriptor(private_broker, theirs, "", 1) < 0)
         return fail(error, "cannot start a run (%m); start sbx again");
     return steal_fd(&ours);
 }
@@ -58,9 +58,9 @@ int client_run(int connection, const struct call *call, struct result *result, s
         .context = &(struct listening){call->sink, result},
     };
 
-    if (request_check(call->request, error) < 0)
+    if (job_check(call->job, error) < 0)
         return -1;
-    send_request(&exchange.out, call->request);
+    send_request(&exchange.out, call->job);
     frame_add(&exchange.after_files, FRAME_GO, NULL, 0);
 
     int ending = exchange_run(&exchange, error);

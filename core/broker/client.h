@@ -5,6 +5,6 @@
 
 /* Each gives a connection for one run. */
 int client_connect(const char *socket, struct error *error);
-int client_connect_private(int door, struct error *error);
+int client_connect_private(int private_broker, struct error *error);
 
 int client_run(int connection, const struct call *call, struct result *result, struct error *error);

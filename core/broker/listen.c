@@ -1,6 +1,6 @@
 #include "broker/listen.h"
 
-#include "base/io.h"
+#include "common/io.h"
 
 #include <fcntl.h>
 #include <libgen.h>

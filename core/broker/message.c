@@ -10,27 +10,27 @@ static void put_name(struct buffer *out, const char *name)
     put_text(out, cut);
 }
 
-void send_request(struct buffer *out, const struct request *request)
+void send_request(struct buffer *out, const struct job *job)
 {
     size_t start = frame_begin(out, FRAME_ROUTE);
 
     put_number(out, PROTOCOL_VERSION);
-    put_name(out, request->tier);
-    put_name(out, request->language);
-    put_number(out, request->exec);
-    put_number(out, request->diagnosing);
-    put_number(out, request->env.count > 0);
-    put_limits(out, &request->limits);
+    put_name(out, job->tier);
+    put_name(out, job->language);
+    put_number(out, job->exec);
+    put_number(out, job->diagnosing);
+    put_number(out, job->env.count > 0);
+    put_limits(out, &job->limits);
     frame_end(out, start);
 
-    frame_add(out, FRAME_CODE, request->code.data, request->code.size);
+    frame_add(out, FRAME_CODE, job->code.data, job->code.size);
 
     start = frame_begin(out, FRAME_REQUEST);
-    put_text(out, request->name);
-    put_number(out, request->returns);
-    put_number(out, request->input_bytes);
-    put_texts(out, strings_view(&request->args));
-    put_texts(out, strings_view(&request->env));
+    put_text(out, job->name);
+    put_number(out, job->returns);
+    put_number(out, job->input_bytes);
+    put_texts(out, strings_view(&job->args));
+    put_texts(out, strings_view(&job->env));
     frame_end(out, start);
 }
 
@@ -43,34 +43,34 @@ static const char *keep_text(struct frame *frame, char **copy)
 
 static bool take_route(struct arrival *arrival, struct frame *frame)
 {
-    struct request *request = &arrival->request;
+    struct job *job = &arrival->job;
 
     if (take_number(frame) != PROTOCOL_VERSION)
         return false;
-    request->tier = keep_text(frame, &arrival->tier);
-    request->language = keep_text(frame, &arrival->language);
-    request->exec = take_number(frame);
-    request->diagnosing = take_number(frame);
+    job->tier = keep_text(frame, &arrival->tier);
+    job->language = keep_text(frame, &arrival->language);
+    job->exec = take_number(frame);
+    job->diagnosing = take_number(frame);
 
     /* To choose a box it is enough to know that there are variables. They follow later. */
     if (take_number(frame))
-        strings_add(&request->env, "");
-    take_limits(frame, &request->limits);
+        strings_add(&job->env, "");
+    take_limits(frame, &job->limits);
     arrival->routed = true;
     return frame_is_spent(frame);
 }
 
 static bool take_rest(struct arrival *arrival, struct frame *frame)
 {
-    struct request *request = &arrival->request;
+    struct job *job = &arrival->job;
 
-    request->name = keep_text(frame, &arrival->name);
+    job->name = keep_text(frame, &arrival->name);
     uint64_t returns = take_number(frame);
-    request->returns = (enum returns)returns;
-    request->input_bytes = take_number(frame);
-    strings_free(&request->env);
-    take_texts(frame, &request->args);
-    take_texts(frame, &request->env);
+    job->returns = (enum returns)returns;
+    job->input_bytes = take_number(frame);
+    strings_free(&job->env);
+    take_texts(frame, &job->args);
+    take_texts(frame, &job->env);
     arrival->complete = true;
     return frame_is_spent(frame) && returns <= RETURN_CONTENTS;
 }
@@ -86,8 +86,8 @@ static bool take_frame(struct arrival *arrival, struct frame *frame)
         return frame->type == FRAME_ROUTE && take_route(arrival, frame);
     if (frame->type != FRAME_CODE)
         return frame->type == FRAME_REQUEST && take_rest(arrival, frame);
-    buffer_add(&arrival->request.code, frame->data, frame->size);
-    return arrival->request.code.size <= CODE_MAX;
+    buffer_add(&arrival->job.code, frame->data, frame->size);
+    return arrival->job.code.size <= CODE_MAX;
 }
 
 int arrival_take(struct arrival *arrival, struct error *error)
@@ -135,48 +135,48 @@ void arrival_feed(struct arrival *arrival, int fd)
 
 void arrival_free(struct arrival *arrival)
 {
-    request_free(&arrival->request);
+    job_free(&arrival->job);
     buffer_free(&arrival->in);
     free(arrival->tier);
     free(arrival->language);
     free(arrival->name);
 }
 
-struct parcel {
+struct fd_message {
     struct msghdr message;
     struct iovec bytes;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
-static struct cmsghdr *wrap(struct parcel *parcel, const void *data, size_t size)
+static struct cmsghdr *wrap(struct fd_message *fd_message, const void *data, size_t size)
 {
-    *parcel = (struct parcel){
-        .message = {.msg_iov = &parcel->bytes,
+    *fd_message = (struct fd_message){
+        .message = {.msg_iov = &fd_message->bytes,
                     .msg_iovlen = 1,
-                    .msg_control = parcel->control,
-                    .msg_controllen = sizeof parcel->control},
+                    .msg_control = fd_message->control,
+                    .msg_controllen = sizeof fd_message->control},
         .bytes = {(void *)data, size},
     };
-    return (struct cmsghdr *)parcel->control;
+    return (struct cmsghdr *)fd_message->control;
 }
 
 int send_descriptor(int socket, int fd, const void *data, size_t size)
 {
-    struct parcel parcel;
-    struct cmsghdr *rights = wrap(&parcel, data, size);
+    struct fd_message fd_message;
+    struct cmsghdr *rights = wrap(&fd_message, data, size);
 
     rights->cmsg_len = CMSG_LEN(sizeof fd);
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-    return sendmsg(socket, &parcel.message, MSG_NOSIGNAL) < 0 ? -1 : 0;
+    return sendmsg(socket, &fd_message.message, MSG_NOSIGNAL) < 0 ? -1 : 0;
 }
 
 int receive_descriptor(int socket, struct buffer *data)
 {
-    struct parcel parcel;
-    struct cmsghdr *rights = wrap(&parcel, buffer_reserve(data, ROUTE_MAX), ROUTE_MAX);
-    ssize_t got = recvmsg(socket, &parcel.message, MSG_CMSG_CLOEXEC);
+    struct fd_message fd_message;
+    struct cmsghdr *rights = wrap(&fd_message, buffer_reserve(data, ROUTE_MAX), ROUTE_MAX);
+    ssize_t got = recvmsg(socket, &fd_message.message, MSG_CMSG_CLOEXEC);
     int fd = -1;
 
     buffer_commit(data, (size_t)MAX(got, 0));

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "run/exchange.h"
-#include "run/request.h"
+#include "run/job.h"
 
 /* The largest FRAME_ROUTE, header included. */
 #define ROUTE_MAX 512
 
-void send_request(struct buffer *out, const struct request *request);
+void send_request(struct buffer *out, const struct job *job);
 
 /* A request as it is put together again. */
 struct arrival {
-    struct request request;
+    struct job job;
     char *tier, *language, *name; /* what the request's texts point to */
     bool routed, complete;
 

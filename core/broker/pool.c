@@ -51,12 +51,11 @@ void pool_hear(struct broker *broker, struct worker *worker, const char *news)
     worker_retire(worker);
 }
 
-struct worker *pool_take(struct broker *broker, const struct tier *tier,
-                         const struct request *request)
+struct worker *pool_take(struct broker *broker, const struct tier *tier, const struct job *job)
 {
     struct pool *pool = &broker->pools[tier - broker->policy->tiers];
 
-    if (broker->draining || !warm_suits(tier, request))
+    if (broker->draining || !warm_suits(tier, job))
         return NULL;
     pool->wanted = true;
     for (struct worker *worker = broker->workers; worker; worker = worker->next) {

@@ -131,7 +131,7 @@ static bool has_room(const struct broker *broker, const struct tier *tier, struc
 
 static void hand_over(struct broker *broker, struct client *client, const struct tier *tier)
 {
-    struct worker *worker = pool_take(broker, tier, &client->arrival.request);
+    struct worker *worker = pool_take(broker, tier, &client->arrival.job);
     struct error error;
 
     if (worker &&

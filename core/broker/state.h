@@ -58,8 +58,7 @@ int64_t queue_next_deadline(const struct broker *broker);
 /* pool.c */
 void pool_reset(struct broker *broker);
 void pool_hear(struct broker *broker, struct worker *worker, const char *news);
-struct worker *pool_take(struct broker *broker, const struct tier *tier,
-                         const struct request *request);
+struct worker *pool_take(struct broker *broker, const struct tier *tier, const struct job *job);
 
 /* Starts what is missing, if this is a good moment. Gives the time to be called again. */
 int64_t pool_refill(struct broker *broker);

@@ -61,8 +61,8 @@ static int read_request(int client, struct arrival *arrival, struct error *error
     while (arrival_take(arrival, error) == 0) {
         if (arrival->complete)
             return 0;
-        if (now() > deadline + time_to_move(arrival->request.code.size) ||
-            wait_for(client, POLLIN, deadline + time_to_move(arrival->request.code.size)) < 0 ||
+        if (now() > deadline + time_to_move(arrival->job.code.size) ||
+            wait_for(client, POLLIN, deadline + time_to_move(arrival->job.code.size)) < 0 ||
             buffer_read(&arrival->in, client, 2 * FRAME_PIECE) <= 0)
             return fail(error, "the request did not arrive in time");
     }
@@ -95,7 +95,7 @@ static void answer(const struct policy *policy, int client, struct arrival *arri
                    struct box *waiting)
 {
     struct relay relay = {.sink = {pass_on}, .client = client};
-    const struct call call = {&arrival->request, &arrival->feed, &relay.sink, client};
+    const struct call call = {&arrival->job, &arrival->feed, &relay.sink, client};
     cleanup_buffer struct buffer groups = {0};
     struct sbx_caller caller;
     struct result result;

@@ -1,6 +1,6 @@
 #include "guest/cgroup.h"
 
-#include "base/io.h"
+#include "common/io.h"
 
 #include <fcntl.h>
 #include <sys/sysinfo.h>

@@ -1,7 +1,7 @@
 /* The box's cgroup (v1 or v2), read from inside: what it really holds, and what it has counted. */
 #pragma once
 
-#include "base/base.h"
+#include "common/base.h"
 
 #include <sbx/plugin.h>
 

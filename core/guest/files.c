@@ -1,7 +1,7 @@
 #include "guest/files.h"
 
-#include "base/io.h"
-#include "base/tree.h"
+#include "common/io.h"
+#include "common/tree.h"
 
 #include <fcntl.h>
 
@@ -162,7 +162,7 @@ static int flush_if_full(struct buffer *out)
 
 static int return_entry(void *context, const struct tree_entry *entry)
 {
-    struct returning *job = context;
+    struct returning *returning = context;
     mode_t mode = entry->stat.st_mode, needed = S_ISDIR(mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
     struct file_header file = {.kind = mode & S_IXUSR ? FILE_EXECUTABLE : FILE_PLAIN,
                                .size = (uint64_t)entry->stat.st_size,
@@ -171,7 +171,7 @@ static int return_entry(void *context, const struct tree_entry *entry)
     if (!S_ISREG(mode) && !S_ISDIR(mode))
         return 0;
     if (!tree_path_is_valid(entry->path)) {
-        job->left_behind++;
+        returning->left_behind++;
         return TREE_PRUNE;
     }
     /* Nothing else is alive, so the name cannot have become a link. */
@@ -182,41 +182,41 @@ static int return_entry(void *context, const struct tree_entry *entry)
         return 0;
 
     cleanup_close int fd = open_entry(entry);
-    if (fd >= 0 && is_unchanged(job->fingerprints, entry, fd))
+    if (fd >= 0 && is_unchanged(returning->fingerprints, entry, fd))
         return 0;
 
     /* Holes and hard links cost the box nothing, but would cost the host their full size. */
-    if (fd < 0 || file.size > job->bytes_left || job->files_left == 0) {
-        job->left_behind++;
+    if (fd < 0 || file.size > returning->bytes_left || returning->files_left == 0) {
+        returning->left_behind++;
         return 0;
     }
-    job->bytes_left -= file.size;
-    job->files_left--;
-    send_file_header(job->out, &file);
-    for (uint64_t left = job->returns == RETURN_CONTENTS ? file.size : 0; left > 0;) {
-        ssize_t got = frame_read(job->out, FRAME_DATA, fd, left);
+    returning->bytes_left -= file.size;
+    returning->files_left--;
+    send_file_header(returning->out, &file);
+    for (uint64_t left = returning->returns == RETURN_CONTENTS ? file.size : 0; left > 0;) {
+        ssize_t got = frame_read(returning->out, FRAME_DATA, fd, left);
 
-        if (got <= 0 || flush_if_full(job->out) < 0)
+        if (got <= 0 || flush_if_full(returning->out) < 0)
             return -1;
         left -= (uint64_t)got;
     }
-    return flush_if_full(job->out);
+    return flush_if_full(returning->out);
 }
 
 int files_return(struct files *files, enum returns returns, const struct sbx_limits *limits,
                  struct buffer *out, uint64_t *left_behind)
 {
-    struct returning job = {.fingerprints = &files->fingerprints,
-                            .returns = returns,
-                            .out = out,
-                            .bytes_left = limits->disk_bytes,
-                            .files_left = limits->files};
+    struct returning returning = {.fingerprints = &files->fingerprints,
+                                  .returns = returns,
+                                  .out = out,
+                                  .bytes_left = limits->disk_bytes,
+                                  .files_left = limits->files};
 
     if (returns == RETURN_NOTHING)
         return 0;
     fchmod(files->folder, 0700);
 
-    int status = tree_walk(files->folder, return_entry, &job);
-    *left_behind = job.left_behind;
+    int status = tree_walk(files->folder, return_entry, &returning);
+    *left_behind = returning.left_behind;
     return status;
 }

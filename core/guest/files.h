@@ -1,7 +1,7 @@
 /* The work folder: files that come in, and files that go back. */
 #pragma once
 
-#include "wire/protocol.h"
+#include "common/protocol.h"
 
 struct files {
     int folder;

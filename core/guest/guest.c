@@ -1,11 +1,11 @@
 #include "guest/guest.h"
 
-#include "guest/family.h"
 #include "guest/files.h"
 #include "guest/filter.h"
+#include "guest/monitor.h"
 #include "guest/output.h"
+#include "guest/process_tree.h"
 #include "guest/program.h"
-#include "guest/watch.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -35,7 +35,7 @@ struct guest {
     struct files files;
     struct program program;
     struct output outputs[2];
-    struct watch watch;
+    struct monitor monitor;
     enum returns returns;
     bool ready;               /* a warm interpreter has said so */
     struct frame stdin_piece; /* what the program has not taken yet; points into `in` */
@@ -51,7 +51,7 @@ static int malformed(struct guest *guest)
 static int take_setup(struct guest *guest, struct frame *frame)
 {
     struct guest_box *box = guest->box;
-    struct sbx_limits *limits = &guest->watch.limits;
+    struct sbx_limits *limits = &guest->monitor.limits;
     cleanup_strings struct strings variables = {0};
     uint64_t version = take_number(frame);
 
@@ -62,11 +62,11 @@ static int take_setup(struct guest *guest, struct frame *frame)
         return malformed(guest);
 
     /* A guest that has to trace cannot be under the filter, and puts it on the program alone. */
-    if (watch_prepare(&guest->watch, explain ? &guest->out : NULL, &guest->error) < 0 ||
+    if (monitor_prepare(&guest->monitor, explain ? &guest->out : NULL, &guest->error) < 0 ||
         (!box->supervisor && filter_load(box, limits, &guest->error) < 0) ||
         (box->complete && box->complete(box, &guest->error) < 0) ||
-        family_adopt(box->proc, &guest->error) < 0 ||
-        watch_verify_disk(&guest->watch, &guest->error) < 0 ||
+        process_tree_adopt(box->proc, &guest->error) < 0 ||
+        monitor_verify_disk(&guest->monitor, &guest->error) < 0 ||
         files_open(&guest->files, box->scratch, &guest->error) < 0)
         return -1;
     program_environment(&guest->environment, box, limits, &variables);
@@ -78,7 +78,7 @@ static int start(struct guest *guest, const struct strings *command, bool interp
 {
     struct program *program = &guest->program;
 
-    if (program_start(program, &guest->watch.limits, command, &guest->environment, warm,
+    if (program_start(program, &guest->monitor.limits, command, &guest->environment, warm,
                       &guest->error) < 0)
         return -1;
     guest->outputs[0].fd = program->output;
@@ -131,7 +131,7 @@ static int take_start(struct guest *guest, struct frame *frame)
     cleanup_strings struct strings command = {0};
     struct program *program = &guest->program;
 
-    take_limits(frame, &guest->watch.limits);
+    take_limits(frame, &guest->monitor.limits);
     guest->returns = (enum returns)take_number(frame);
     bool interpreter = take_number(frame);
     take_texts(frame, &command);
@@ -140,19 +140,19 @@ static int take_start(struct guest *guest, struct frame *frame)
     if (files_seal(&guest->files, guest->returns != RETURN_NOTHING, &guest->error) < 0)
         return -1;
 
-    watch_start(&guest->watch, program->pid ? UINT64_MAX : guest->files.bytes);
+    monitor_start(&guest->monitor, program->pid ? UINT64_MAX : guest->files.bytes);
     if (program->pid ? release_warm(guest, &command) : start(guest, &command, interpreter, false))
         return -1;
     guest->phase = RUNNING;
     frame_add(&guest->out, FRAME_STARTED, NULL, 0);
     for (size_t i = 0; i < COUNT(guest->outputs); i++)
-        output_limit(&guest->outputs[i], guest->watch.limits.output_bytes);
+        output_limit(&guest->outputs[i], guest->monitor.limits.output_bytes);
     if (program->exec_errno) {
         cleanup_free char *complaint =
             format("%.200s: %s\n", command.items[0], strerror(program->exec_errno));
 
         frame_add(&guest->out, FRAME_STDERR, complaint,
-                  MIN(strlen(complaint), guest->watch.limits.output_bytes));
+                  MIN(strlen(complaint), guest->monitor.limits.output_bytes));
     }
     return 0;
 }
@@ -181,7 +181,7 @@ static int take_frame(struct guest *guest, struct frame *frame)
     if (guest->phase == AWAITING_SETUP && frame->type == FRAME_SETUP)
         return take_setup(guest, frame);
     if (guest->phase == LOADING && (frame->type == FRAME_FILE || frame->type == FRAME_DATA))
-        return files_receive(&guest->files, frame, &guest->watch.limits, &guest->error);
+        return files_receive(&guest->files, frame, &guest->monitor.limits, &guest->error);
     if (guest->phase == LOADING && frame->type == FRAME_WARM)
         return take_warm(guest, frame);
     if (guest->phase == LOADING && frame->type == FRAME_START)
@@ -228,7 +228,7 @@ static int hear_warm_interpreter(struct guest *guest)
     if (!guest->ready)
         return fail(&guest->error, "the warm interpreter ended; check the pool's `preload`: %s",
                     buffer_text(&printed));
-    watch_discount_cpu(&guest->watch);
+    monitor_discount_cpu(&guest->monitor);
     frame_add(&guest->out, FRAME_READY, NULL, 0);
     return 0;
 }
@@ -261,7 +261,7 @@ static int step(struct guest *guest)
         WARM
     };
     struct program *program = &guest->program;
-    struct watch *watch = &guest->watch;
+    struct monitor *monitor = &guest->monitor;
     bool running = guest->phase == RUNNING, feeding = guest->stdin_piece.size > 0;
     bool listening = running && guest->out.size < BACKLOG_MAX;
     struct pollfd fds[] = {
@@ -275,7 +275,8 @@ static int step(struct guest *guest)
     };
     struct signalfd_siginfo signal;
 
-    if (poll(fds, COUNT(fds), running ? poll_timeout(watch->next_look) : -1) < 0 && errno != EINTR)
+    if (poll(fds, COUNT(fds), running ? poll_timeout(monitor->next_check) : -1) < 0 &&
+        errno != EINTR)
         return fail(&guest->error, "the guest cannot wait: %m");
     if (fds[FROM_HOST].revents & ~POLLIN)
         return host_is_gone(guest);
@@ -298,7 +299,7 @@ static int step(struct guest *guest)
 
 static int report(struct guest *guest)
 {
-    struct ending *ending = &guest->watch.ending;
+    struct ending *ending = &guest->monitor.ending;
 
     for (size_t i = 0; i < COUNT(guest->outputs); i++) {
         while (output_read(&guest->outputs[i], &guest->out))
@@ -307,9 +308,9 @@ static int report(struct guest *guest)
         if (guest->outputs[i].truncated)
             ending->limits_hit |= SBX_OUTPUT;
     }
-    watch_finish(&guest->watch);
+    monitor_finish(&guest->monitor);
     ending->wait_status = (uint64_t)guest->program.wait_status;
-    if (files_return(&guest->files, guest->returns, &guest->watch.limits, &guest->out,
+    if (files_return(&guest->files, guest->returns, &guest->monitor.limits, &guest->out,
                      &ending->files_left_behind) < 0)
         return fail(&guest->error, "cannot return the program's files: %m");
     send_ending(&guest->out, ending);
@@ -339,11 +340,11 @@ static int serve(struct guest *guest)
     if (prepare(guest) < 0)
         return -1;
     while (guest->phase != RUNNING ||
-           !(guest->program.exited || watch_look(&guest->watch, guest->program.pid)))
+           !(guest->program.exited || monitor_check(&guest->monitor, guest->program.pid)))
         if (step(guest) < 0)
             return -1;
     if (guest->program.exited && program_reap(&guest->program))
-        watch_count_survivors(&guest->watch);
+        monitor_count_survivors(&guest->monitor);
     return 0;
 }
 
@@ -379,7 +380,7 @@ int guest_main(struct guest_box *box)
         .files = {.incoming = -1},
         .program = {.box = box, .control = -1},
         .outputs = {{.type = FRAME_STDOUT, .fd = -1}, {.type = FRAME_STDERR, .fd = -1}},
-        .watch = {.box = box},
+        .monitor = {.box = box},
     };
     int status = serve(&guest);
 

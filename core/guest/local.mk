@@ -1,14 +1,14 @@
 # The guest is static and has a compiler of its own, so it has rules of its own.
 guest_library = \
-	core/base/base.c core/base/buffer.c core/base/io.c core/base/tree.c \
-	core/wire/frame.c core/wire/protocol.c \
-	core/guest/cgroup.c core/guest/family.c core/guest/files.c core/guest/filter.c \
-	core/guest/guest.c core/guest/output.c core/guest/program.c core/guest/watch.c
+	core/common/base.c core/common/buffer.c core/common/io.c core/common/tree.c \
+	core/common/frame.c core/common/protocol.c \
+	core/guest/cgroup.c core/guest/process_tree.c core/guest/files.c core/guest/filter.c \
+	core/guest/guest.c core/guest/output.c core/guest/program.c core/guest/monitor.c
 guest_headers = \
-	core/base/base.h core/base/buffer.h core/base/io.h core/base/tree.h \
-	core/wire/frame.h core/wire/protocol.h core/include/sbx/plugin.h \
-	core/guest/cgroup.h core/guest/family.h core/guest/files.h core/guest/filter.h \
-	core/guest/guest.h core/guest/output.h core/guest/program.h core/guest/watch.h
+	core/common/base.h core/common/buffer.h core/common/io.h core/common/tree.h \
+	core/common/frame.h core/common/protocol.h core/include/sbx/plugin.h \
+	core/guest/cgroup.h core/guest/process_tree.h core/guest/files.h core/guest/filter.h \
+	core/guest/guest.h core/guest/output.h core/guest/program.h core/guest/monitor.h
 guest_objects = $(guest_library:%.c=gen/static/%.o)
 
 GUEST_COMPILE = $(GUEST_CC) -std=gnu11 -O2 -D_GNU_SOURCE -I$(srcdir)/core -I$(srcdir)/core/include \
@@ -49,3 +49,11 @@ uninstall-local:
 
 clean-local:
 	rm -rf gen $(helpers)
+
+# Compiled twice: into the plugins that start a launcher, and into the static launchers.
+noinst_LIBRARIES += liblauncher.a
+liblauncher_a_SOURCES = core/guest/launcher.c core/guest/launcher.h \
+	core/guest/landlock_ruleset.c core/guest/landlock_ruleset.h
+
+launcher_objects = gen/static/core/guest/launcher.o gen/static/core/guest/landlock_ruleset.o
+$(launcher_objects): $(liblauncher_a_SOURCES)

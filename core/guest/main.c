@@ -1,7 +1,7 @@
 /* sbx-guest [--cgroup FOLDER]: the guest, for a box that a backend has already made. */
 #include "guest/guest.h"
 
-#include "base/io.h"
+#include "common/io.h"
 
 #include <fcntl.h>
 

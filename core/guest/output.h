@@ -1,7 +1,7 @@
 /* One of the program's output streams, cut to its head and tail if it passes the limit. */
 #pragma once
 
-#include "wire/protocol.h"
+#include "common/protocol.h"
 
 struct output {
     enum frame_type type;

@@ -1,7 +1,7 @@
 #include "guest/program.h"
 
-#include "guest/family.h"
 #include "guest/filter.h"
+#include "guest/process_tree.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -131,7 +131,7 @@ static void offer_to_oom_killer(UNUSED void *context, pid_t pid)
 
     /* The file is root's until the exec, which is already past its point of no return, is done. */
     for (int tries = 0; tries < 200; tries++) {
-        score = family_open(pid, "oom_score_adj", O_WRONLY);
+        score = proc_open(pid, "oom_score_adj", O_WRONLY);
         if (score >= 0 || errno != EACCES)
             break;
         usleep(50);
@@ -165,7 +165,7 @@ int program_start(struct program *program, const struct sbx_limits *limits,
         return fail(error, "cannot start the program: %m");
 
     if (box->cgroup.version && !launch.failed && !program->exec_errno)
-        family_each(offer_to_oom_killer, NULL);
+        process_tree_each(offer_to_oom_killer, NULL);
     if (launch.failed)
         return -1;
     if (box->supervisor && !program->exec_errno)
@@ -201,7 +201,7 @@ void program_end(struct program *program)
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     while (program_reap(program)) {
-        family_kill();
+        process_tree_kill();
         sigtimedwait(&child, NULL, &moment);
     }
 }

@@ -1,7 +1,7 @@
 /* The program's process: its environment, its start and its end. */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 #include "guest/guest.h"
 
 struct program {

@@ -1,8 +1,8 @@
 #include "plugin/describe.h"
 
-#include "plugin/inside.h"
 #include "plugin/keeper.h"
 #include "plugin/load.h"
+#include "plugin/step.h"
 
 /* Each member of the answer travels as a note, so that no frame grows with the policy. */
 static void answer(const char *key, json_object *value)
@@ -10,7 +10,7 @@ static void answer(const char *key, json_object *value)
     json_object *wrapper = must(json_object_new_object());
 
     json_put(wrapper, key, value);
-    inside_note("", json_line(wrapper));
+    step_note("", json_line(wrapper));
 }
 
 static void collect(void *answers, const struct frame *note)
@@ -29,14 +29,14 @@ static void collect(void *answers, const struct frame *note)
     }
 }
 
-static json_object *ask(void (*job)(const void *), const void *context, struct error *error)
+static json_object *ask(void (*function)(const void *), const void *context, struct error *error)
 {
     CLEANUP(keeper_release) struct keeper keeper = NO_KEEPER;
     cleanup_json json_object *answers = must(json_object_new_object());
 
     keeper.note = collect;
     keeper.note_context = answers;
-    if (keeper_start(&keeper, job, context, -1, error) < 0 ||
+    if (keeper_start(&keeper, function, context, -1, error) < 0 ||
         keeper_await(&keeper, -1, error) != KEEPER_DONE)
         return NULL;
     return json_object_get(answers);
@@ -66,11 +66,11 @@ static void tell_module(const void *module)
     struct strings enforces = {0};
     struct error error;
 
-    inside_step(module);
+    step_begin(module);
 
     struct plugin *plugin = plugin_open(module, trust_of_machine(), &error);
     if (!plugin) {
-        inside_say(FRAME_FAILED, error.text);
+        step_send_text(FRAME_FAILED, error.text);
         return;
     }
     for (const struct sbx_option *option = plugin->declared.options; option && option->name;
@@ -93,7 +93,7 @@ static void tell_module(const void *module)
     answer("abi", json_object_new_int64(plugin->declared.abi));
     answer("enforces", json_texts(strings_view(&enforces)));
     answer("options", options);
-    inside_done(0);
+    step_done(0);
 }
 
 json_object *describe_module(const char *module, struct error *error)
@@ -137,9 +137,9 @@ static void tell_instances(const void *policy)
     struct error error;
 
     if (check_instances(policy, &error) < 0)
-        inside_say(FRAME_FAILED, error.text);
+        step_send_text(FRAME_FAILED, error.text);
     else
-        inside_done(0);
+        step_done(0);
 }
 
 json_object *describe_instances(const struct policy *policy, struct error *error)

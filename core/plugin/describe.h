@@ -1,7 +1,7 @@
 /* What plugins say of themselves. They are loaded in a keeper, and nothing is run. */
 #pragma once
 
-#include "base/json.h"
+#include "common/json.h"
 #include "policy/policy.h"
 
 /* A module's kind, ABI, options and what it enforces; or NULL. */

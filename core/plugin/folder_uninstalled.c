@@ -1,7 +1,7 @@
 /* Linked into the sbx that runs from the build folder: its plugins are in lib, beside it. */
 #include "plugin/folder.h"
 
-#include "base/base.h"
+#include "common/base.h"
 
 #include <limits.h>
 

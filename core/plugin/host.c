@@ -1,7 +1,7 @@
 /* The table of functions that plugins call. */
 #include "plugin/load.h"
 
-#include "plugin/inside.h"
+#include "plugin/step.h"
 
 #include <stdio.h>
 
@@ -69,17 +69,17 @@ static void host_note(UNUSED struct sbx_instance *self, const char *topic, const
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    inside_note(topic, text);
+    step_note(topic, text);
 }
 
 static void host_allow(UNUSED struct sbx_instance *self, unsigned seconds)
 {
-    inside_allow(seconds);
+    step_allow(seconds);
 }
 
 static pid_t host_spawn(struct sbx_instance *self, const char *const *argv, int stream)
 {
-    return inside_spawn(argv, stream, plugin_of(self)->trust, &plugin_of(self)->error);
+    return spawn_start(argv, stream, plugin_of(self)->trust, &plugin_of(self)->error);
 }
 
 const struct sbx_host plugin_host = {

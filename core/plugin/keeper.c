@@ -1,8 +1,8 @@
 #include "plugin/keeper.h"
 
-#include "base/io.h"
-#include "base/text.h"
-#include "plugin/inside.h"
+#include "common/io.h"
+#include "common/text.h"
+#include "plugin/step.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -11,25 +11,25 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-int keeper_start(struct keeper *keeper, void (*job)(const void *context), const void *context,
+int keeper_start(struct keeper *keeper, void (*function)(const void *context), const void *context,
                  int shared, struct error *error)
 {
-    int control[2], complaints[2];
+    int control[2], errors[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) < 0)
         return fail(error, "cannot start a process for the plugins: %m");
     keeper->control = control[0];
 
     cleanup_close int theirs = control[1];
-    if (pipe2(complaints, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail(error, "cannot start a process for the plugins: %m");
-    keeper->complaints = complaints[0];
+    keeper->errors = errors[0];
 
-    cleanup_close int their_stderr = complaints[1];
+    cleanup_close int their_stderr = errors[1];
     keeper->pid = fork();
     if (keeper->pid == 0) {
-        inside_begin(theirs, their_stderr, shared);
-        job(context);
+        step_init(theirs, their_stderr, shared);
+        function(context);
         _exit(0);
     }
     return keeper->pid < 0 ? fail(error, "cannot start a process for the plugins: %m") : 0;
@@ -39,7 +39,7 @@ void keeper_quote(const struct keeper *keeper, struct error *error)
 {
     cleanup_buffer struct buffer said = {0};
 
-    buffer_read(&said, keeper->complaints, 64 * KIB);
+    buffer_read(&said, keeper->errors, 64 * KIB);
     while (said.size > 0 && said.data[said.size - 1] == '\n')
         said.data[--said.size] = '\0';
     if (said.size > 0) {
@@ -144,7 +144,7 @@ void keeper_abandon(struct keeper *keeper)
 void keeper_release(struct keeper *keeper)
 {
     close_fd(&keeper->control);
-    close_fd(&keeper->complaints);
+    close_fd(&keeper->errors);
     buffer_free(&keeper->heard);
     *keeper = (struct keeper)NO_KEEPER;
 }

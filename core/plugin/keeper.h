@@ -6,13 +6,13 @@
  */
 #pragma once
 
+#include "common/protocol.h"
 #include "policy/policy.h"
-#include "wire/protocol.h"
 
 struct keeper {
     pid_t pid;
     int control;
-    int complaints; /* its stderr */
+    int errors; /* its stderr */
     struct buffer heard;
     char step[NAME_LENGTH_MAX + 1]; /* the instance that it last called */
     int64_t allowed_until;          /* if a plugin has asked for time */
@@ -26,11 +26,11 @@ struct keeper {
 
 #define NO_KEEPER                                                                                  \
     {                                                                                              \
-        .control = -1, .complaints = -1                                                            \
+        .control = -1, .errors = -1                                                                \
     }
 
 /* Forks, and runs `job` there with no descriptor of sbx's but `shared`, which may be -1. */
-int keeper_start(struct keeper *keeper, void (*job)(const void *context), const void *context,
+int keeper_start(struct keeper *keeper, void (*function)(const void *context), const void *context,
                  int shared, struct error *error);
 
 enum {

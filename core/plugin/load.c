@@ -1,7 +1,7 @@
 #include "plugin/load.h"
 
 #include "plugin/folder.h"
-#include "plugin/inside.h"
+#include "plugin/step.h"
 
 #include <dlfcn.h>
 
@@ -104,7 +104,7 @@ struct plugin *plugin_load(const struct policy *policy, const struct instance *i
 {
     const struct reader reader = {policy->file, error};
 
-    inside_step(instance->name);
+    step_begin(instance->name);
 
     struct plugin *plugin = plugin_open(instance->module, policy->trust, error);
     if (!plugin) {

@@ -1,6 +1,6 @@
 #include "policy/limits.h"
 
-#include "base/text.h"
+#include "common/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* The seven limits: their names, units, defaults and bounds. */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 
 #include <sbx/plugin.h>
 

@@ -85,6 +85,3 @@ const struct language *policy_language(const struct policy *policy, const char *
                                        struct error *error);
 const struct instance *policy_instance(const struct policy *policy, const char *name,
                                        struct error *error);
-
-/* Whether `entry` is NAME=VALUE, with a name that a shell would accept. */
-bool is_variable(const char *entry);

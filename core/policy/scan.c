@@ -1,6 +1,6 @@
 #include "policy/scan.h"
 
-#include "base/text.h"
+#include "common/text.h"
 
 #include <ctype.h>
 #include <strings.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 
 /* Blanks out what is harmless, in place, and refuses what is not. Sets *line on failure. */
 int scan_policy(struct buffer *text, unsigned *line, struct error *error);

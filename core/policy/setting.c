@@ -1,6 +1,6 @@
 #include "policy/setting.h"
 
-#include "base/text.h"
+#include "common/text.h"
 
 void setting_locate(const struct reader *reader, const config_setting_t *setting)
 {

@@ -1,7 +1,7 @@
 /* libconfig settings, checked by type. Every failure reads FILE:LINE: cause. */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 
 #include <libconfig.h>
 

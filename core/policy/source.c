@@ -1,7 +1,7 @@
 /* Which policy applies, and reading it. */
 #include "policy/policy.h"
 
-#include "base/io.h"
+#include "common/io.h"
 
 #include <fcntl.h>
 

@@ -1,7 +1,7 @@
 #include "policy/tier.h"
 
-#include "base/text.h"
-#include "base/tree.h"
+#include "common/text.h"
+#include "common/tree.h"
 
 #include <ctype.h>
 
@@ -174,13 +174,4 @@ int tier_read(const struct reader *reader, const struct policy *policy,
         return -1;
     return setting_number(reader, setting_member(setting, "max_runs"), 1, RUNS_MAX,
                           &tier->max_runs);
-}
-
-void tier_free(struct tier *tier)
-{
-    free(tier->stack);
-    strings_free(&tier->read_only);
-    strings_free(&tier->env);
-    strings_free(&tier->secrets);
-    strings_free(&tier->pool.preload);
 }

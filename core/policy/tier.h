@@ -6,5 +6,3 @@
 /* Needs the policy's instances and languages to have been read. */
 int tier_read(const struct reader *reader, const struct policy *policy,
               const config_setting_t *setting, struct tier *tier);
-
-void tier_free(struct tier *tier);

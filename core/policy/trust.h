@@ -1,7 +1,7 @@
 /* Who may have written the policy and the plugins. */
 #pragma once
 
-#include "base/base.h"
+#include "common/base.h"
 
 enum trust {
     TRUST_CALLER, /* the caller chose the policy: refuse only what anyone could have changed */

@@ -1,9 +1,9 @@
 #include "run/box.h"
 
-#include "base/text.h"
+#include "common/text.h"
 #include "plugin/folder.h"
-#include "plugin/inside.h"
 #include "plugin/load.h"
+#include "plugin/step.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -66,14 +66,14 @@ int box_environment(const struct tier *tier, const struct strings *extra,
 }
 
 /* What the keeper is started with. */
-struct commission {
+struct keeper_args {
     const struct box *box;
     int stream;
 };
 
-static struct sbx_box describe(const struct commission *commission)
+static struct sbx_box describe(const struct keeper_args *keeper_args)
 {
-    const struct box *box = commission->box;
+    const struct box *box = keeper_args->box;
 
     return (struct sbx_box){
         .size = sizeof(struct sbx_box),
@@ -83,7 +83,7 @@ static struct sbx_box describe(const struct commission *commission)
         .read_only = strings_view(&box->tier->read_only),
         .guest = format("%s/sbx-guest", plugin_folder()),
         .plugin_folder = plugin_folder(),
-        .stream = commission->stream,
+        .stream = keeper_args->stream,
         .idle_ms = box->idle_ms,
         .diagnosing = box->diagnosing,
     };
@@ -96,54 +96,54 @@ static struct plugin *load_backend(const struct box *box)
 
     if (backend && plugin_check_backend(backend, box->policy, box->tier, &box->limits, &error) == 0)
         return backend;
-    inside_say(FRAME_FAILED, error.text);
+    step_send_text(FRAME_FAILED, error.text);
     return NULL;
 }
 
 static void keep(const void *context)
 {
-    const struct commission *commission = context;
-    struct plugin *backend = load_backend(commission->box);
-    const struct sbx_box box = describe(commission);
+    const struct keeper_args *keeper_args = context;
+    struct plugin *backend = load_backend(keeper_args->box);
+    const struct sbx_box box = describe(keeper_args);
     struct frame frame;
 
     if (!backend)
         return;
 
     const struct sbx_plugin *calls = &backend->declared;
-    if (commission->box->unadmitted && !(calls->traits & SBX_OPEN_EARLY)) {
-        if (!inside_listen(&frame))
+    if (keeper_args->box->unadmitted && !(calls->traits & SBX_OPEN_EARLY)) {
+        if (!step_receive(&frame))
             return;
-        inside_step(backend->self.name);
+        step_begin(backend->self.name);
     }
 
     int status = calls->open(&backend->self, &box);
     if (status == 0)
-        inside_done(calls->traits);
+        step_done(calls->traits);
     if (status == 0 && calls->relay) {
-        if (commission->box->unadmitted && calls->traits & SBX_OPEN_EARLY)
-            inside_listen(&frame);
-        inside_allow_until_hangup();
+        if (keeper_args->box->unadmitted && calls->traits & SBX_OPEN_EARLY)
+            step_receive(&frame);
+        step_allow_until_hangup();
         status = calls->relay(&backend->self, &box);
     }
     if (status != 0)
-        inside_say(FRAME_FAILED, plugin_failure(backend));
+        step_send_text(FRAME_FAILED, plugin_failure(backend));
     close(box.stream);
-    while (status == 0 && inside_listen(&frame))
+    while (status == 0 && step_receive(&frame))
         continue;
 
-    inside_step(backend->self.name);
-    inside_end_spawned();
-    inside_done(0);
+    step_begin(backend->self.name);
+    spawn_end();
+    step_done(0);
     if (calls->close)
         calls->close(&backend->self, &box);
 }
 
 static void sweep(const void *context)
 {
-    const struct commission *commission = context;
-    struct plugin *backend = load_backend(commission->box);
-    const struct sbx_box box = describe(commission);
+    const struct keeper_args *keeper_args = context;
+    struct plugin *backend = load_backend(keeper_args->box);
+    const struct sbx_box box = describe(keeper_args);
 
     if (backend && backend->declared.close)
         backend->declared.close(&backend->self, &box);
@@ -160,7 +160,7 @@ int box_open(struct box *box, struct error *error)
     box->stream = ends[0];
 
     cleanup_close int theirs = ends[1];
-    return keeper_start(&box->keeper, keep, &(struct commission){box, theirs}, theirs, error);
+    return keeper_start(&box->keeper, keep, &(struct keeper_args){box, theirs}, theirs, error);
 }
 
 void box_admit(struct box *box)
@@ -294,7 +294,7 @@ void box_close(struct box *box)
     close_fd(&box->stream);
     keeper_release(&box->keeper);
     if (died) {
-        keeper_start(&box->keeper, sweep, &(struct commission){box, -1}, -1, &ignored);
+        keeper_start(&box->keeper, sweep, &(struct keeper_args){box, -1}, -1, &ignored);
         keeper_release(&box->keeper);
     } else if (pid > 0 && box->traits & SBX_AWAIT_CLOSE) {
         waitpid(pid, NULL, 0);

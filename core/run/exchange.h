@@ -1,8 +1,8 @@
 /* One run's traffic on a stream, to a guest or to the broker: files and stdin out, frames back. */
 #pragma once
 
-#include "base/io.h"
-#include "wire/protocol.h"
+#include "common/io.h"
+#include "common/protocol.h"
 
 /* Where a run's input files and stdin come from. */
 struct feed {

@@ -1,6 +1,6 @@
 #include "run/result.h"
 
-#include "base/text.h"
+#include "common/text.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* How a run ended. Its output and files have gone to a sink. */
 #pragma once
 
+#include "common/protocol.h"
 #include "policy/policy.h"
-#include "wire/protocol.h"
 
 enum status {
     STATUS_ERROR, /* so that a result that was never filled in is no success */

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "run/box.h"
-#include "run/request.h"
+#include "run/job.h"
 #include "run/result.h"
 
 struct call {
-    const struct request *request;
+    const struct job *job;
     struct feed *feed;
     struct sink *sink;
     int cancel; /* the run ends when this hangs up; or -1 */

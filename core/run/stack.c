@@ -1,12 +1,12 @@
 #include "run/stack.h"
 
-#include "base/io.h"
-#include "plugin/inside.h"
+#include "common/io.h"
 #include "plugin/load.h"
+#include "plugin/step.h"
 
 #include <stdio.h>
 
-struct commission {
+struct keeper_args {
     const struct stack *stack;
     const struct result *result; /* if the run is already over */
     size_t first;                /* the first entry that has yet to hear it */
@@ -27,10 +27,10 @@ static bool ask_each(const struct stack *stack, struct plugin **plugins, enum sb
 
         if (plugin->declared.kind != kind)
             continue;
-        inside_step(plugin->self.name);
+        step_begin(plugin->self.name);
         if (kind == SBX_GUARD ? plugin->declared.admit(&plugin->self, stack->run)
                               : plugin->declared.record(&plugin->self, stack->run, NULL)) {
-            inside_say(FRAME_DENIED, plugin_failure(plugin));
+            step_send_text(FRAME_DENIED, plugin_failure(plugin));
             return false;
         }
     }
@@ -66,40 +66,40 @@ static void tell_outcome(const struct stack *stack, struct plugin **plugins, siz
         struct plugin *plugin = plugins[i] ?: load_entry(stack, i, &ignored);
         if (!plugin || plugin->declared.kind != SBX_AUDIT)
             continue;
-        inside_step(plugin->self.name);
+        step_begin(plugin->self.name);
         if (plugin->declared.record(&plugin->self, stack->run, &outcome) != 0)
             failure = plugin_failure(plugin);
     }
     if (failure)
-        inside_say(FRAME_FAILED, failure);
+        step_send_text(FRAME_FAILED, failure);
     else
-        inside_done(0);
+        step_done(0);
 }
 
 static void keep(const void *context)
 {
-    const struct commission *commission = context;
-    const struct stack *stack = commission->stack;
+    const struct keeper_args *keeper_args = context;
+    const struct stack *stack = keeper_args->stack;
     struct result result = NO_RESULT;
     struct frame frame;
     struct error error;
     int64_t began = now();
     struct plugin **plugins = must(calloc(stack->tier->stack_size, sizeof(void *)));
 
-    if (commission->result) {
-        tell_outcome(stack, plugins, commission->first, commission->result);
+    if (keeper_args->result) {
+        tell_outcome(stack, plugins, keeper_args->first, keeper_args->result);
         return;
     }
     for (size_t i = 0; i < stack->tier->stack_size; i++) {
         if (!(plugins[i] = load_entry(stack, i, &error))) {
-            inside_say(FRAME_DENIED, error.text);
+            step_send_text(FRAME_DENIED, error.text);
             return;
         }
     }
     if (!ask_each(stack, plugins, SBX_GUARD) || !ask_each(stack, plugins, SBX_AUDIT))
         return;
-    inside_done(0);
-    if (!inside_listen(&frame) || !take_result(&frame, &result)) {
+    step_done(0);
+    if (!step_receive(&frame) || !take_result(&frame, &result)) {
         error_set(&error, INTERRUPTED);
         result_fail(&result, &error);
         result.microseconds = now() - began;
@@ -111,7 +111,7 @@ int stack_begin(struct stack *stack, struct error *error)
 {
     if (stack->tier->stack_size == 0)
         return 0;
-    return keeper_start(&stack->keeper, keep, &(struct commission){stack}, -1, error);
+    return keeper_start(&stack->keeper, keep, &(struct keeper_args){stack}, -1, error);
 }
 
 bool stack_admits(struct stack *stack, struct result *result)
@@ -158,7 +158,8 @@ void stack_finish(struct stack *stack, struct result *result)
     }
     while (next < stack->tier->stack_size) {
         keeper_release(keeper);
-        if (keeper_start(keeper, keep, &(struct commission){stack, result, next}, -1, &error) < 0) {
+        if (keeper_start(keeper, keep, &(struct keeper_args){stack, result, next}, -1, &error) <
+            0) {
             recorded = false;
             break;
         }

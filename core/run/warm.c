@@ -66,21 +66,20 @@ int warm_open(struct box *box, const struct policy *policy, const struct tier *t
     return box_exchange(box, &exchange, &report, error);
 }
 
-bool warm_suits(const struct tier *tier, const struct request *request)
+bool warm_suits(const struct tier *tier, const struct job *job)
 {
     const uint64_t set_at_start = SBX_WALL | SBX_CPU_TIME | SBX_OUTPUT;
 
-    if (tier->pool.size == 0 || request->env.count > 0 || request->diagnosing)
+    if (tier->pool.size == 0 || job->env.count > 0 || job->diagnosing)
         return false;
     for (int limit = 0; limit < LIMITS; limit++) {
-        uint64_t asked = limit_get(&request->limits, limit);
+        uint64_t asked = limit_get(&job->limits, limit);
 
         if (!(set_at_start >> limit & 1) && asked && asked != limit_get(&tier->limits, limit))
             return false;
     }
     return !starts_interpreter(tier) ||
-           (!request->exec &&
-            equal(request->language ?: DEFAULT_LANGUAGE, tier->pool.language->name));
+           (!job->exec && equal(job->language ?: DEFAULT_LANGUAGE, tier->pool.language->name));
 }
 
 bool warm_matches(const struct box *waiting, const struct box *cold)

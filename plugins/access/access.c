@@ -1,7 +1,7 @@
 /* The access guard: admits the listed users, and the members of the listed groups. */
 #include <sbx/plugin.h>
 
-#include "base/base.h"
+#include "common/base.h"
 
 #include <grp.h>
 #include <pwd.h>

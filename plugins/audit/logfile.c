@@ -6,7 +6,7 @@
 #include "audit/logfile.h"
 
 #include "audit/record.h"
-#include "base/io.h"
+#include "common/io.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

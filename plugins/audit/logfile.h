@@ -1,7 +1,7 @@
 /* A log that many runs append to at once, and that keeps room for the end of each. */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 
 struct logfile {
     const char *path;

@@ -1,6 +1,6 @@
 #include "audit/record.h"
 
-#include "base/text.h"
+#include "common/text.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 
 #include <sbx/plugin.h>
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 
 #include <time.h>
 

@@ -1,6 +1,6 @@
 #include "audit/record.h"
 
-#include "base/json.h"
+#include "common/json.h"
 
 #include <check.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 #include "audit/syslog.h"
 
-#include "base/io.h"
-#include "base/text.h"
+#include "common/io.h"
+#include "common/text.h"
 
 #include <stdio.h>
 #include <sys/socket.h>

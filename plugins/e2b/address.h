@@ -1,7 +1,7 @@
 /* Where requests may go. Nothing here makes a connection. */
 #pragma once
 
-#include "base/base.h"
+#include "common/base.h"
 
 #define HOSTED_DOMAIN "e2b.app"
 #define ENVD_PORT "49983"

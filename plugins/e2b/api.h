@@ -1,8 +1,8 @@
 /* Requests to E2B's control plane. The API key is sent from here, and from nowhere else. */
 #pragma once
 
-#include "common/http.h"
 #include "e2b/settings.h"
+#include "shared/http.h"
 
 struct api {
     const struct settings *settings;

@@ -1,5 +1,5 @@
 /* The e2b backend: a fresh Firecracker microVM for each run, with sbx-jail inside it. */
-#include "base/text.h"
+#include "common/text.h"
 #include "e2b/jail.h"
 
 struct state {

@@ -1,6 +1,6 @@
 #include "e2b/envd.h"
 
-#include "base/text.h"
+#include "common/text.h"
 #include "e2b/address.h"
 #include "e2b/events.h"
 #include "e2b/reply.h"

@@ -1,7 +1,7 @@
 #include "e2b/events.h"
 
-#include "base/json.h"
-#include "base/text.h"
+#include "common/json.h"
+#include "common/text.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

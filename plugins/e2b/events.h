@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 
 /* Starts zeroed. */
 struct events {

@@ -1,8 +1,8 @@
 /* Reading the replies of E2B, and of the gateways in front of it. */
 #pragma once
 
-#include "base/json.h"
-#include "common/http.h"
+#include "common/json.h"
+#include "shared/http.h"
 
 /* A whole reply, with a status of 2xx. */
 bool reply_is_good(const struct http_call *call);

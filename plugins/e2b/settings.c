@@ -1,7 +1,7 @@
 #include "e2b/settings.h"
 
-#include "base/io.h"
-#include "base/text.h"
+#include "common/io.h"
+#include "common/text.h"
 #include "e2b/address.h"
 
 #include <ctype.h>

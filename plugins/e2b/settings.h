@@ -1,7 +1,7 @@
 /* The plugin's options, judged, and the API key that they lead to. */
 #pragma once
 
-#include "base/base.h"
+#include "common/base.h"
 
 #include <sbx/plugin.h>
 

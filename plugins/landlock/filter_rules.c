@@ -2,7 +2,7 @@
  * A second filter, on top of the guest's, for what namespaces would have made harmless. This runs
  * while sbx is built: see filter_tool.h.
  */
-#include "base/base.h"
+#include "common/base.h"
 #include "guest/filter_tool.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The landlock backend: a box from Landlock and seccomp alone, for hosts that allow no namespaces.
  */
-#include "common/launcher.h"
-#include "common/wall.h"
+#include "guest/landlock_ruleset.h"
+#include "guest/launcher.h"
 #include "landlock/scratch.h"
 
 static const struct sbx_option options[] = {
@@ -36,7 +36,7 @@ static void explain(struct sbx_instance *self, const struct sbx_box *box)
     host->note(self, "lacks", "a way to hide that a host path exists, or its size and times");
     if (!box->network)
         host->note(self, "lacks", "a private loopback");
-    if (wall_abi() < ABI_SOCKET_PATHS)
+    if (landlock_abi() < ABI_SOCKET_PATHS)
         host->note(self, "lacks", "unix sockets but for socketpair(), which need Landlock ABI %d",
                    ABI_SOCKET_PATHS);
 }
@@ -49,7 +49,7 @@ static int open_box(struct sbx_instance *self, const struct sbx_box *box)
         explain(self, box);
     strings_add(&arguments, "--scratch");
     strings_take(&arguments, folder_of(self, box));
-    return launcher_spawn(self, box, "sbx-fence", &arguments);
+    return launcher_spawn(self, box, "sbx-landlock", &arguments);
 }
 
 /* The launcher removes the folder itself, unless it was killed. */

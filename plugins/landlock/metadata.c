@@ -1,6 +1,6 @@
 #include "landlock/metadata.h"
 
-#include "guest/family.h"
+#include "guest/process_tree.h"
 #include "landlock/scratch.h"
 
 #include <fcntl.h>
@@ -43,13 +43,13 @@ static int open_target(const struct syscall *call, const struct shape *shape)
     int how = O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0);
     bool named = shape->path != NONE && (call->args[shape->path] || shape->change != TIMES);
     cleanup_free char *start = fd == AT_FDCWD ? format("cwd") : format("fd/%d", fd);
-    cleanup_close int base = family_open(call->task, start, O_PATH);
+    cleanup_close int base = proc_open(call->task, start, O_PATH);
     char path[PATH_MAX] = "";
 
     if (named && syscall_read_text(call, call->args[shape->path], path, sizeof path) < 0)
         return -1;
     if (starts_with(path, "/proc/self/fd/"))
-        return family_open(call->task, path + strlen("/proc/self/"), how);
+        return proc_open(call->task, path + strlen("/proc/self/"), how);
     if (*path || (named && !(flags & AT_EMPTY_PATH)))
         return openat(base, path, how);
     errno = EBADF;

@@ -1,6 +1,6 @@
 #include "landlock/scratch.h"
 
-#include "base/tree.h"
+#include "common/tree.h"
 
 #include <fcntl.h>
 #include <stdio.h>

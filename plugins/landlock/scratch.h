@@ -1,7 +1,7 @@
 /* The box's one writable folder, which is an ordinary folder of the host's. */
 #pragma once
 
-#include "base/base.h"
+#include "common/base.h"
 
 #include <sys/types.h>
 

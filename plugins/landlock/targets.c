@@ -1,6 +1,6 @@
 #include "landlock/targets.h"
 
-#include "guest/family.h"
+#include "guest/process_tree.h"
 
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -9,7 +9,7 @@ static bool is_descendant(pid_t pid)
 {
     char status[KIB];
 
-    while (pid > 1 && family_read(pid, "status", status, sizeof status) == 0) {
+    while (pid > 1 && proc_read(pid, "status", status, sizeof status) == 0) {
         pid = (pid_t)number_after(status, "PPid:");
         if (pid == getpid())
             return true;
@@ -34,7 +34,7 @@ static bool is_own_group(pid_t group)
 {
     struct search search = {group};
 
-    family_each(look_for_group, &search);
+    process_tree_each(look_for_group, &search);
     return search.found;
 }
 

@@ -1,6 +1,6 @@
 #include "landlock/task.h"
 
-#include "guest/family.h"
+#include "guest/process_tree.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -76,7 +76,7 @@ int syscall_set_argument(struct syscall *call, int index, uint64_t value)
 /* process_vm_readv() would be quicker, but Docker's default profile can forbid it. */
 static ssize_t read_some(const struct syscall *call, uint64_t address, void *data, size_t size)
 {
-    cleanup_close int memory = family_open(call->task, "mem", O_RDONLY);
+    cleanup_close int memory = proc_open(call->task, "mem", O_RDONLY);
 
     return pread(memory, data, size, (off_t)address);
 }
@@ -98,7 +98,7 @@ int syscall_read_text(const struct syscall *call, uint64_t address, char *text, 
 
 uint64_t syscall_plant_text(const struct syscall *call, int slot, const char *text)
 {
-    cleanup_close int memory = family_open(call->task, "mem", O_WRONLY);
+    cleanup_close int memory = proc_open(call->task, "mem", O_WRONLY);
     uint64_t address = STACK(call->registers) - RED_ZONE - (uint64_t)(slot + 1) * PLANTED_MAX;
     size_t size = strlen(text) + 1;
 

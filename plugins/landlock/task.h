@@ -1,7 +1,7 @@
 /* A traced task that is stopped in a system call. The only file that knows the registers. */
 #pragma once
 
-#include "base/base.h"
+#include "common/base.h"
 
 #include <sys/user.h>
 

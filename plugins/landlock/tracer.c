@@ -1,8 +1,8 @@
 #include "landlock/tracer.h"
 
-#include "base/buffer.h"
-#include "common/wall.h"
-#include "guest/family.h"
+#include "common/buffer.h"
+#include "guest/landlock_ruleset.h"
+#include "guest/process_tree.h"
 #include "landlock/metadata.h"
 #include "landlock/targets.h"
 #include "landlock/usage.h"
@@ -283,6 +283,6 @@ const struct supervisor *tracer_new(const char *scratch, bool network)
 
     tracer.scratch = scratch;
     tracer.network = network;
-    tracer.unix_sockets = wall_abi() >= ABI_SOCKET_PATHS;
+    tracer.unix_sockets = landlock_abi() >= ABI_SOCKET_PATHS;
     return &supervisor;
 }

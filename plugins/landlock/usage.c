@@ -1,7 +1,7 @@
 #include "landlock/usage.h"
 
-#include "base/tree.h"
-#include "guest/family.h"
+#include "common/tree.h"
+#include "guest/process_tree.h"
 #include "landlock/scratch.h"
 
 #include <fcntl.h>
@@ -57,14 +57,14 @@ static bool was_seen(struct buffer *seen, ino_t inode)
 
 static void count_deleted_files(void *seen, pid_t pid)
 {
-    int folder = family_open(pid, "fd", O_RDONLY);
+    int folder = proc_open(pid, "fd", O_RDONLY);
     cleanup_listing DIR *listing = listing_of(folder);
     char status[4 * KIB];
     struct stat file;
 
     if (!listing) {
         /* A process that is exiting is closed to view too, but has no memory any more. */
-        usage.hidden |= errno == EACCES && family_read(pid, "status", status, sizeof status) == 0 &&
+        usage.hidden |= errno == EACCES && proc_read(pid, "status", status, sizeof status) == 0 &&
                         number_after(status, "VmSize:") >= 0;
         return;
     }
@@ -83,7 +83,7 @@ static void count(void)
 
     usage.bytes = usage.files = usage.made = 0;
     usage.hidden = top < 0 || tree_walk(top, count_entry, NULL) < 0;
-    family_each(count_deleted_files, &seen);
+    process_tree_each(count_deleted_files, &seen);
 
     /* However many files there are, counting gets a fifth of the time at most. */
     usage.stale_after = now() + 4 * (now() - began);

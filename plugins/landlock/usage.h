@@ -1,7 +1,7 @@
 /* Holding `disk` with no file system of the box's own: by counting. */
 #pragma once
 
-#include "base/base.h"
+#include "common/base.h"
 
 #include <sbx/plugin.h>
 

@@ -1,7 +1,7 @@
 /* A cgroup for each box, beneath sbx's own or beneath `parent`. */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 
 #include <sbx/plugin.h>
 

@@ -5,10 +5,10 @@
  * It runs nothing until it has dropped its capabilities and loaded the filter, so an AppArmor
  * profile can let it alone make user namespaces.
  */
-#include "base/io.h"
-#include "base/tree.h"
-#include "common/wall.h"
+#include "common/io.h"
+#include "common/tree.h"
 #include "guest/guest.h"
+#include "guest/landlock_ruleset.h"
 #include "subprocess/root.h"
 
 #include <fcntl.h>
@@ -28,7 +28,7 @@
 #define NAMESPACES                                                                                 \
     (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
-static struct wall wall = {.fd = -1};
+static struct landlock_ruleset ruleset = {.fd = -1};
 static pid_t builder;
 
 /* Shared with the builder. */
@@ -79,40 +79,41 @@ static int make_network(struct error *error)
 static int allow_all_but_proc(struct error *error)
 {
     cleanup_listing DIR *top = opendir("/");
-    int status = top ? wall_allow(&wall, "/", WALL_LIST, error) : fail(error, "cannot list /: %m");
+    int status =
+        top ? ruleset_allow(&ruleset, "/", ALLOW_LIST, error) : fail(error, "cannot list /: %m");
 
     for (struct dirent *entry; status == 0 && (entry = readdir(top));) {
         cleanup_free char *path = format("/%s", entry->d_name);
 
         if (!equal(path, "/.") && !equal(path, "/..") && !equal(path, "/proc"))
-            status = wall_allow(&wall, path, WALL_READ, error);
+            status = ruleset_allow(&ruleset, path, ALLOW_READ, error);
     }
     return status;
 }
 
-static int build_wall(struct error *error)
+static int build_ruleset(struct error *error)
 {
-    int abi = wall_abi();
+    int abi = landlock_abi();
 
     if (abi >= 0 && abi < ABI_RENAME)
         return !built->host_proc
                    ? 0
                    : fail(error, "/proc is partly masked here, so only Landlock (Linux 5.19) "
                                  "could hide the host's processes; unmask it, or upgrade");
-    if (wall_build(&wall, error) < 0 ||
-        (built->host_proc ? allow_all_but_proc(error) : wall_allow(&wall, "/", WALL_READ, error)) <
-            0 ||
-        wall_allow(&wall, "/dev", WALL_DEVICE, error) < 0 ||
-        wall_allow(&wall, "/dev/shm", WALL_WRITE, error) < 0)
+    if (ruleset_create(&ruleset, error) < 0 ||
+        (built->host_proc ? allow_all_but_proc(error)
+                          : ruleset_allow(&ruleset, "/", ALLOW_READ, error)) < 0 ||
+        ruleset_allow(&ruleset, "/dev", ALLOW_DEVICE, error) < 0 ||
+        ruleset_allow(&ruleset, "/dev/shm", ALLOW_WRITE, error) < 0)
         return -1;
-    return wall_allow(&wall, "/tmp", WALL_WRITE, error);
+    return ruleset_allow(&ruleset, "/tmp", ALLOW_WRITE, error);
 }
 
 static int confine(UNUSED const struct sbx_limits *limits, struct error *error)
 {
-    if (built->host_proc && wall_allow_own_proc(&wall, error) < 0)
+    if (built->host_proc && ruleset_allow_own_proc(&ruleset, error) < 0)
         return -1;
-    return wall.fd < 0 ? 0 : wall_raise(&wall, error);
+    return ruleset.fd < 0 ? 0 : ruleset_apply(&ruleset, error);
 }
 
 /* `outer` can be read once the user is mapped, and hangs up if the outer process dies. */
@@ -149,7 +150,7 @@ static int complete(struct guest_box *box, struct error *error)
                     *built->error.text ? built->error.text : "the box's root was not built");
     if (chdir("/") < 0 || (box->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail(error, "cannot enter the box's root: %m");
-    return build_wall(error);
+    return build_ruleset(error);
 }
 
 static int inner_main(const struct launch_options *options, struct guest_box *box, uid_t id,

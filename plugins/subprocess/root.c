@@ -1,7 +1,7 @@
 #include "subprocess/root.h"
 
-#include "base/io.h"
-#include "base/tree.h"
+#include "common/io.h"
+#include "common/tree.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* The box's view of the file system. */
 #pragma once
 
-#include "common/launcher.h"
+#include "guest/launcher.h"
 
 /* The program's uid and gid, as it sees them. */
 #define SANDBOX_ID 1000

@@ -1,6 +1,6 @@
 /* The subprocess backend: namespaces on this host, in a cgroup where sbx may make one. */
-#include "common/launcher.h"
-#include "common/wall.h"
+#include "guest/landlock_ruleset.h"
+#include "guest/launcher.h"
 #include "subprocess/cgroup.h"
 
 static const struct sbx_option options[] = {
@@ -26,7 +26,7 @@ static void explain(struct sbx_instance *self, const struct sbx_box *box, bool h
     self->host->note(self, "network",
                      box->network ? "open: the host's own, loopback included"
                                   : "a network namespace with only loopback");
-    if (wall_abi() < ABI_RENAME)
+    if (landlock_abi() < ABI_RENAME)
         self->host->note(self, "lacks",
                          "Landlock as a second wall: it needs Linux 5.19, with "
                          "landlock in the lsm= list");

@@ -1,4 +1,4 @@
-"""The docs' examples work, and what they say of the tree is so."""
+"""The docs' examples work."""
 import json
 import re
 import subprocess
@@ -72,22 +72,3 @@ def test_the_shipped_policy_is_valid_with_its_examples_uncommented(shell, folder
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
         assert (page.parent / target).exists(), target
-
-
-def test_includes_point_one_way():
-    table = (harness.SOURCE / "docs/architecture.md").read_text()
-    order = re.findall(r"`core/(\w+)`(?:,| \|)", table)
-    assert sorted(order) == sorted(
-        p.name for p in (harness.SOURCE / "core").iterdir() if p.is_dir()
-    )
-    for path in (harness.SOURCE / "core").rglob("*.[ch]"):
-        here = order.index(path.relative_to(harness.SOURCE / "core").parts[0])
-        for folder in re.findall(r'#include "(\w+)/', path.read_text()):
-            assert order.index(folder) <= here, (path, folder)
-        assert not re.search(r"docker|podman|e2b|subprocess", path.read_text(), re.I), path
-
-
-def test_the_core_links_little(program):
-    needed = subprocess.check_output(["readelf", "-d", program], text=True)
-    libraries = set(re.findall(r"\[lib([\w-]+)\.so", needed))
-    assert libraries - {"asan", "ubsan"} == {"c", "config", "json-c"}

@@ -1,5 +1,5 @@
 /* The lines of `sbx batch`. */
-#include "agent/batch.h"
+#include "cli/agent/batch.h"
 #include "dialect.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -37,9 +37,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_add(&arrival.in, data, size);
     if (arrival_take(&arrival, &error) < 0 || !arrival.complete)
         return 0;
-    request_check(&arrival.request, &error);
-    request_clean_code(&arrival.request, &error);
-    limits_lower(&limits, &arrival.request.limits, &error);
+    job_check(&arrival.job, &error);
+    job_clean_code(&arrival.job, &error);
+    limits_lower(&limits, &arrival.job.limits, &error);
     for (int limit = 0; limit < LIMITS; limit++)
         if (limit_get(&default_limits, limit) &&
             limit_get(&limits, limit) - 1 >= limit_get(&default_limits, limit))

@@ -1,7 +1,7 @@
 /* Feeds bytes to a server as its client would. No task is ever started. */
 #pragma once
 
-#include "agent/server.h"
+#include "cli/agent/server.h"
 
 #include <regex.h>
 
@@ -61,8 +61,8 @@ static struct buffer converse(struct server *server, const uint8_t *data, size_t
 {
     struct buffer replies = {0};
 
-    server->session = (struct session){small_policy(), -1};
-    server->tier = server->session.policy->default_tier;
+    server->runner = (struct runner){small_policy(), -1};
+    server->tier = server->runner.policy->default_tier;
     for (size_t at = 0; at < size && !server->lines.ended; at += piece) {
         buffer_add(&server->lines.held, data + at, MIN(piece, size - at));
         server->lines.ended = at + piece >= size;

@@ -1,5 +1,5 @@
 /* An engine's streams must decode to the same thing however the socket cuts them up. */
-#include "common/engine/decode.h"
+#include "shared/engine/decode.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -62,7 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (whole.status != cut.status || whole.frames_result != cut.frames_result ||
         whole.pull_result != cut.pull_result || !equal(whole.report.status, cut.report.status) ||
         !same_bytes(&whole.frames.output, &cut.frames.output) ||
-        !same_bytes(&whole.frames.complaints, &cut.frames.complaints))
+        !same_bytes(&whole.frames.errors, &cut.frames.errors))
         abort();
 
     buffer_add(&body, data, size);

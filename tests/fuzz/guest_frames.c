@@ -1,5 +1,5 @@
 /* Whatever a guest sends, the result keeps to the limits and is valid JSON. */
-#include "front/capture.h"
+#include "cli/capture.h"
 #include "run/report.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,5 +1,5 @@
 /* The messages of `sbx mcp`. */
-#include "agent/mcp.h"
+#include "cli/agent/mcp.h"
 #include "dialect.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "base/text.h"
-#include "base/tree.h"
+#include "common/text.h"
+#include "common/tree.h"
 
 #include <iconv.h>
 

@@ -70,7 +70,7 @@ END_TEST
 
 START_TEST(a_request_survives_being_split_at_every_byte)
 {
-    cleanup_request struct request sent = {.tier = "t", .name = "a.py", .limits.wall_ms = 7};
+    cleanup_job struct job sent = {.tier = "t", .name = "a.py", .limits.wall_ms = 7};
     cleanup_arrival struct arrival arrival = {0};
     cleanup_buffer struct buffer frames = {0};
     struct error error;
@@ -84,10 +84,10 @@ START_TEST(a_request_survives_being_split_at_every_byte)
         buffer_add(&arrival.in, frames.data + i, 1);
         ck_assert_int_eq(arrival_take(&arrival, &error), 0);
     }
-    ck_assert(arrival.complete && !arrival.request.language && arrival.request.limits.wall_ms == 7);
-    ck_assert_mem_eq(arrival.request.code.data, "a\0b", 4);
-    ck_assert_str_eq(arrival.request.args.items[1], "two words");
-    ck_assert_str_eq(arrival.request.env.items[0], "A=1");
+    ck_assert(arrival.complete && !arrival.job.language && arrival.job.limits.wall_ms == 7);
+    ck_assert_mem_eq(arrival.job.code.data, "a\0b", 4);
+    ck_assert_str_eq(arrival.job.args.items[1], "two words");
+    ck_assert_str_eq(arrival.job.env.items[0], "A=1");
 }
 END_TEST
 

@@ -1,0 +1,251 @@
+#include "cli/agent/request.h"
+
+#include "cli/agent/reply.h"
+#include "common/text.h"
+
+struct request *request_new(const struct line *line)
+{
+    struct request *request = must(malloc(sizeof *request));
+
+    *request = (struct request){
+        .id = json_echo(json_member_any(line->json, "id")),
+        .line = line->number,
+        .size = line->size,
+        .job.returns = RETURN_CONTENTS,
+        .inputs = inputs_new(-1),
+        .capture = capture_new(),
+        .result = NO_RESULT,
+    };
+    return request;
+}
+
+void request_free(struct request *request)
+{
+    job_free(&request->job);
+    inputs_free(&request->inputs);
+    capture_free(&request->capture);
+    free(request->id);
+    free(request->tier);
+    free(request->language);
+    free(request);
+}
+
+/* A list of these ends with a NULL name. */
+struct field {
+    const char *name;
+    json_type type; /* json_type_null allows any */
+    bool required;
+};
+
+static const struct field request_fields[] = {
+    {"id", json_type_null},         {"code", json_type_string, true},
+    {"language", json_type_string}, {"tier", json_type_string},
+    {"args", json_type_array},      {"stdin", json_type_string},
+    {"env", json_type_object},      {"limits", json_type_object},
+    {"files", json_type_array},     {NULL}};
+static const struct field tool_fields[] = {{"code", json_type_string, true},
+                                           {"stdin", json_type_string},
+                                           {"files", json_type_array},
+                                           {NULL}};
+static const struct field file_fields[] = {{"path", json_type_string, true},
+                                           {"text", json_type_string},
+                                           {"base64", json_type_string},
+                                           {NULL}};
+
+static const char *const type_names[] = {
+    [json_type_null] = "null",        [json_type_boolean] = "a boolean",
+    [json_type_double] = "a number",  [json_type_int] = "a number",
+    [json_type_object] = "an object", [json_type_array] = "an array",
+    [json_type_string] = "a string"};
+
+static int check_type(json_object *value, json_type type, const char *what, struct error *error)
+{
+    if (type == json_type_null || json_object_is_type(value, type))
+        return 0;
+    return fail(error, "%s must be %s, not %s", what, type_names[type],
+                type_names[json_object_get_type(value)]);
+}
+
+/* A null stands for a field that was left out, as typed clients and strict schemas write it. */
+static int check_member(const char *name, json_object *member, const struct field *fields,
+                        struct error *error)
+{
+    cleanup_strings struct strings names = {0};
+
+    for (; fields->name; fields++) {
+        if (equal(fields->name, name)) {
+            cleanup_free char *what = format("`%s`", name);
+
+            return member ? check_type(member, fields->type, what, error) : 0;
+        }
+        strings_add(&names, fields->name);
+    }
+    return fail_unknown(error, "field", name, strings_view(&names));
+}
+
+/* `object` may be NULL. */
+static struct lh_entry *first_member(json_object *object)
+{
+    return object ? json_object_get_object(object)->head : NULL;
+}
+
+/* `array` may be NULL. */
+static size_t length(json_object *array)
+{
+    return array ? json_object_array_length(array) : 0;
+}
+
+static int check_fields(json_object *object, const struct field *fields, const char *what,
+                        struct error *error)
+{
+    if (check_type(object, json_type_object, what, error) < 0)
+        return -1;
+    for (struct lh_entry *each = first_member(object); each; each = each->next)
+        if (check_member(lh_entry_k(each), lh_entry_v(each), fields, error) < 0)
+            return -1;
+    for (; fields->name; fields++)
+        if (fields->required && !json_member(object, fields->name, fields->type))
+            return fail(error, "%s must have `%s`", what, fields->name);
+    return 0;
+}
+
+/* A string that is to become a C string, or NULL. */
+static const char *read_word(json_object *value, const char *what, struct error *error)
+{
+    if (check_type(value, json_type_string, what, error) < 0)
+        return NULL;
+
+    const char *word = json_word(value);
+    if (!word)
+        error_set(error, "%s may not hold \\u0000", what);
+    return word;
+}
+
+static void read_bytes(json_object *object, const char *name, struct buffer *out)
+{
+    json_object *string = json_member(object, name, json_type_string);
+
+    if (string)
+        buffer_add(out, json_object_get_string(string), (size_t)json_object_get_string_len(string));
+}
+
+static int read_input_file(json_object *file, struct inputs *inputs, struct error *error)
+{
+    json_object *base64 = json_member(file, "base64", json_type_string);
+    cleanup_buffer struct buffer contents = {0};
+    const char *path;
+
+    if (check_fields(file, file_fields, "a file", error) < 0 ||
+        !(path = read_word(json_member(file, "path", json_type_string), "`path`", error)))
+        return -1;
+    if (!base64 == !json_member(file, "text", json_type_string))
+        return fail(error, "`%.200s` must have either `text` or `base64`", path);
+    if (base64 && add_from_base64(&contents, json_object_get_string(base64),
+                                  (size_t)json_object_get_string_len(base64)) < 0)
+        return fail(error, "the `base64` of `%.200s` is not base64; give plain text as `text`",
+                    path);
+    read_bytes(file, "text", &contents);
+    return inputs_add_file(inputs, path, &contents, error);
+}
+
+static int read_program(struct request *request, json_object *object, struct error *error)
+{
+    json_object *files = json_member(object, "files", json_type_array);
+
+    read_bytes(object, "code", &request->job.code);
+    read_bytes(object, "stdin", &request->inputs.stdin_bytes);
+    for (size_t i = 0; i < length(files); i++)
+        if (read_input_file(json_object_array_get_idx(files, i), &request->inputs, error) < 0)
+            return fail_within(error, "files[%zu]", i);
+    return job_check(&request->job, error);
+}
+
+/* An empty name leaves *name, the default, as it is. */
+static int read_name(json_object *json, const char *field, char **copy, const char **name,
+                     struct error *error)
+{
+    json_object *string = json_member(json, field, json_type_string);
+    const char *word = string ? read_word(string, "a name", error) : "";
+
+    if (!word)
+        return fail_within(error, "%s", field);
+    if (*word)
+        *name = *copy = must(strdup(word));
+    return 0;
+}
+
+static int read_argument(json_object *argument, struct strings *args, struct error *error)
+{
+    const char *word = read_word(argument, "each of `args`", error);
+
+    if (!word)
+        return -1;
+    strings_add(args, word);
+    return 0;
+}
+
+static int read_variable(const char *name, json_object *variable, struct strings *env,
+                         struct error *error)
+{
+    cleanup_free char *what = format("the variable `%.60s`", name);
+    const char *value = read_word(variable, what, error);
+
+    if (!value)
+        return -1;
+    if (strchr(name, '='))
+        return fail(error, "%s may not have = in its name", what);
+    strings_take(env, format("%s=%s", name, value));
+    return 0;
+}
+
+/* As --limit would be given it. What is no limit stays JSON, to be quoted in the message. */
+static char *limit_as_text(json_object *limit)
+{
+    if (json_object_is_type(limit, json_type_int) || json_object_is_type(limit, json_type_double))
+        return format("%.15g", json_object_get_double(limit));
+    return must(strdup(json_word(limit) ?: json_line(limit)));
+}
+
+static int read_limit(const char *name, json_object *limit, struct sbx_limits *limits,
+                      struct error *error)
+{
+    cleanup_free char *text = limit_as_text(limit);
+
+    return limit ? limit_parse(limits, name, text, error) : limit_find(name, error);
+}
+
+int request_read(struct request *request, json_object *json, struct error *error)
+{
+    struct job *job = &request->job;
+    json_object *args = json_member(json, "args", json_type_array),
+                *env = json_member(json, "env", json_type_object),
+                *limits = json_member(json, "limits", json_type_object);
+
+    if (json_object_is_type(json, json_type_array))
+        return fail(error, "put each request on a line of its own, not in an array");
+    if (!request->id && json_member_any(json, "id"))
+        return fail(error, "this `id` cannot be echoed exactly; use a plain string");
+    if (check_fields(json, request_fields, "a request", error) < 0 ||
+        read_name(json, "tier", &request->tier, &job->tier, error) < 0 ||
+        read_name(json, "language", &request->language, &job->language, error) < 0)
+        return -1;
+    for (size_t i = 0; i < length(args); i++)
+        if (read_argument(json_object_array_get_idx(args, i), &job->args, error) < 0)
+            return -1;
+    for (struct lh_entry *each = first_member(env); each; each = each->next)
+        if (read_variable(lh_entry_k(each), lh_entry_v(each), &job->env, error) < 0)
+            return -1;
+    for (struct lh_entry *each = first_member(limits); each; each = each->next)
+        if (read_limit(lh_entry_k(each), lh_entry_v(each), &job->limits, error) < 0)
+            return -1;
+    return read_program(request, json, error);
+}
+
+int request_read_arguments(struct request *request, json_object *arguments, struct error *error)
+{
+    cleanup_json json_object *none = must(json_object_new_object());
+
+    if (check_fields(arguments ?: none, tool_fields, "the arguments", error) < 0)
+        return -1;
+    return read_program(request, arguments, error);
+}

@@ -1,0 +1,27 @@
+/* One request from a client, from its line until its reply. */
+#pragma once
+
+#include "cli/agent/lines.h"
+#include "cli/runner.h"
+
+struct request {
+    char *id;          /* as JSON, or NULL */
+    size_t line, size; /* where it was in the input, and how long */
+    bool stateless;    /* MCP: the style that it was asked in */
+
+    char *tier, *language; /* which `request` may point to */
+    struct job job;
+    struct inputs inputs;
+    struct capture capture;
+    struct result result;
+};
+
+/* A request that has yet to be read from the line. It has its id, if that can be echoed. */
+struct request *request_new(const struct line *line);
+void request_free(struct request *request);
+
+/* Reads a request of `sbx batch`. */
+int request_read(struct request *request, json_object *json, struct error *error);
+
+/* Reads a tool's arguments, which have no say in the tier or the limits. They may be NULL. */
+int request_read_arguments(struct request *request, json_object *arguments, struct error *error);

@@ -1,0 +1,61 @@
+/*
+ * Serves one client on stdin and stdout, for both `sbx batch` and `sbx mcp`. One thread does all
+ * the reading and writing, and blocks on neither. Each run has a thread that shares only its
+ * request.
+ */
+#pragma once
+
+#include "cli/agent/request.h"
+#include "cli/options.h"
+
+struct server;
+
+struct dialect {
+    /* Replies to a line, or submits or refuses a request. */
+    void (*hear)(struct server *server, const struct line *line);
+
+    /* The reply to a request that has its result. It may be called on any thread. */
+    json_object *(*answer)(const struct request *request);
+
+    /* Optional. Called whenever something may have changed. */
+    void (*watch)(struct server *server);
+
+    /*
+     * The client may cancel, so its lines are read even while requests wait their turn, and the end
+     * of stdin means that it has gone.
+     */
+    bool interactive;
+};
+
+struct server {
+    const struct dialect *dialect;
+    struct runner runner;
+    const struct tier *tier;
+    size_t jobs; /* how many run at once */
+
+    struct lines lines;
+    struct buffer unsent;
+    struct slot *first_slot; /* in the order that they came */
+    size_t running, waiting;
+    uint64_t bytes_in_flight;
+    uint64_t answered, failed, not_run; /* those that did not run have failed too */
+};
+
+/* Applies -t, -j and --policy, and then serves until the client has finished or gone. */
+int server_run(struct server *server, const struct options *options, struct error *error);
+
+/* Passes lines to the dialect for as long as there is room. It starts nothing. */
+void server_take_lines(struct server *server);
+
+/* These take what they are given. */
+void server_reply(struct server *server, json_object *reply);
+void server_submit(struct server *server, struct request *request);
+void server_refuse(struct server *server, struct request *request, const struct error *error);
+
+/* Whether a request with this id is still to be answered. */
+bool server_owes(const struct server *server, const char *id);
+
+/* Ends the request with this id, or every request for NULL. It gets no reply. */
+void server_cancel(struct server *server, const char *id);
+
+void server_close(struct server *server);

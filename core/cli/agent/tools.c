@@ -1,0 +1,157 @@
+#include "cli/agent/tools.h"
+
+#include "cli/agent/reply.h"
+#include "common/text.h"
+#include "run/result.h"
+
+/* A tool's name is this and then its language's. */
+#define TOOL_PREFIX "run_"
+
+/* In the order of limit_names. */
+static const char *const limit_phrases[LIMITS] = {
+    "%s of wall-clock time", "%s of CPU time",
+    "%s of memory",          "%s processes and threads",
+    "%s of files",           "%s each of stdout and stderr (the middle of longer output is cut)",
+    "%s CPU cores",
+};
+
+/* Adds " HEADING: a, b." if there are any items, each cut at the first of `stops`. */
+static void add_list(struct buffer *text, const char *heading, const struct strings *items,
+                     const char *stops)
+{
+    if (items->count > 0)
+        buffer_printf(text, " %s:", heading);
+    for (size_t i = 0; i < items->count; i++)
+        buffer_printf(text, " %.*s%c", (int)strcspn(items->items[i], stops), items->items[i],
+                      i + 1 < items->count ? ',' : '.');
+}
+
+static json_object *description(const struct language *language, const struct tier *tier,
+                                const struct sbx_limits *limits)
+{
+    cleanup_strings struct strings phrases = {0}, variables = {0};
+    cleanup_buffer struct buffer text = {0};
+
+    buffer_printf(&text,
+                  "Runs a %s program with %s in a sandbox, and returns its stdout, stderr and exit "
+                  "code. Print whatever you want to see. Every call gets a new sandbox: files and "
+                  "variables do not persist, so each program must be complete. Files that it saves "
+                  "in its current folder are listed in the result; to show a picture, save it "
+                  "there as PNG or JPEG. %s",
+                  language->name, basename(language->command.items[0]),
+                  tier->network ? "It has network access."
+                                : "It has no network access, so it cannot download or install "
+                                  "anything.");
+    for (int limit = 0; limit < LIMITS; limit++)
+        if (limit_get(limits, limit))
+            strings_take(&phrases, format(limit_phrases[limit], limit_format(limits, limit).text));
+    strings_extend(&variables, strings_view(&tier->env));
+    strings_extend(&variables, strings_view(&tier->secrets));
+    add_list(&text, "Limits", &phrases, "");
+    add_list(&text, "It may read these paths", &tier->read_only, "");
+    add_list(&text, "These environment variables are set", &variables, "=");
+    if (tier->pool.language == language)
+        add_list(&text, "The installed modules include", &tier->pool.preload, "");
+    return json_text(text.data);
+}
+
+/* Its lists are filled in by add_property(). */
+static json_object *object_schema(void)
+{
+    json_object *schema = must(json_object_new_object());
+
+    json_put(schema, "type", json_text("object"));
+    json_put_object(schema, "properties");
+    json_put_array(schema, "required");
+    return schema;
+}
+
+static json_object *closed(json_object *schema)
+{
+    json_put(schema, "additionalProperties", json_object_new_boolean(false));
+    return schema;
+}
+
+enum presence {
+    OPTIONAL,
+    REQUIRED,
+    NULLABLE, /* and required */
+};
+
+static json_object *add_property(json_object *schema, const char *name, const char *type,
+                                 enum presence presence, const char *help)
+{
+    json_object *property =
+        json_put_object(json_member(schema, "properties", json_type_object), name);
+
+    json_put(property, "type",
+             presence == NULLABLE ? json_texts((const char *[]){type, "null", NULL})
+                                  : json_text(type));
+    json_put(property, "description", json_text(help));
+    if (presence != OPTIONAL)
+        json_object_array_add(json_member(schema, "required", json_type_array), json_text(name));
+    return property;
+}
+
+static json_object *arguments_schema(void)
+{
+    json_object *schema = object_schema(), *file = object_schema();
+
+    add_property(file, "path", "string", REQUIRED, "A relative path, such as data/sales.csv");
+    add_property(file, "text", "string", OPTIONAL, "The contents, as text");
+    add_property(file, "base64", "string", OPTIONAL, "Binary contents, in place of text");
+    add_property(schema, "code", "string", REQUIRED, "The whole program");
+    add_property(schema, "stdin", "string", OPTIONAL, "Its standard input");
+    json_put(add_property(schema, "files", "array", OPTIONAL,
+                          "Files to put in its current folder before it starts"),
+             "items", closed(file));
+    return closed(schema);
+}
+
+void tool_describe(json_object *tool, const char *schema_key, const struct language *language,
+                   const struct tier *tier, const struct sbx_limits *limits)
+{
+    cleanup_free char *name = format(TOOL_PREFIX "%s", language->name);
+
+    json_put(tool, "name", json_text(name));
+    json_put(tool, "description", description(language, tier, limits));
+    json_put(tool, schema_key, arguments_schema());
+}
+
+json_object *tool_result_schema(void)
+{
+    json_object *schema = object_schema(), *file = object_schema();
+    const char *statuses[STATUSES + 1] = {0};
+
+    memcpy(statuses, status_names, sizeof status_names);
+    add_property(schema, "stdout", "string", REQUIRED, "Its standard output");
+    add_property(schema, "stderr", "string", REQUIRED, "Its standard error");
+    add_property(schema, "exit_code", "integer", REQUIRED, "0 only if it succeeded");
+    add_property(schema, "timed_out", "boolean", REQUIRED, "Whether a time limit ended it");
+    add_property(schema, "seconds", "number", REQUIRED, "How long the call took");
+    json_put(add_property(schema, "status", "string", REQUIRED, "How it ended"), "enum",
+             json_texts(statuses));
+    add_property(schema, "signal", "integer", NULLABLE, "The signal that ended it");
+    json_put(add_property(schema, "limits_hit", "array", REQUIRED, "The limits that it reached"),
+             "items", json_verbatim("{\"type\":\"string\"}"));
+    add_property(schema, "truncated", "boolean", REQUIRED, "Whether output was cut");
+    add_property(schema, "message", "string", NULLABLE, "What went wrong, and what to do");
+    add_property(file, "path", "string", REQUIRED, "From the current folder");
+    add_property(file, "size", "integer", REQUIRED, "In bytes");
+    json_put(add_property(schema, "files", "array", REQUIRED, "The files that it made or changed"),
+             "items", file);
+    return schema;
+}
+
+const struct language *tool_find(const struct policy *policy, const char *name, struct error *error)
+{
+    cleanup_strings struct strings names = {0};
+
+    for (size_t i = 0; i < policy->language_count; i++) {
+        strings_take(&names, format(TOOL_PREFIX "%s", policy->languages[i].name));
+        if (equal(name, names.items[i]))
+            return &policy->languages[i];
+    }
+    fail_unknown(error, "tool", name, strings_view(&names));
+    return NULL;
+}

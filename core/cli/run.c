@@ -1,0 +1,182 @@
+/* sbx run */
+#include "cli/options.h"
+#include "cli/runner.h"
+#include "cli/terminal.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <strings.h>
+#include <sys/socket.h>
+
+#define EXIT_CUT 123
+#define EXIT_TIME_LIMIT 124
+
+static int interruption[2] = {-1, -1};
+static volatile sig_atomic_t interrupted_by;
+
+static void interrupt(int number)
+{
+    interrupted_by = number;
+    shutdown(interruption[1], SHUT_WR);
+}
+
+/* Gives a descriptor that hangs up on SIGINT, SIGTERM or SIGHUP, so that there is still a result.
+ */
+static int catch_interruptions(struct error *error)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    const struct sigaction once = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND};
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, interruption) < 0)
+        return fail(error, "cannot start a run: %m");
+    for (size_t i = 0; i < COUNT(signals); i++) {
+        struct sigaction old;
+
+        /* nohup, and a shell's background jobs, ignore some on purpose. */
+        if (sigaction(signals[i], &once, &old) == 0 && old.sa_handler == SIG_IGN)
+            sigaction(signals[i], &old, NULL);
+    }
+    signal(SIGTTIN, SIG_IGN);
+    return interruption[0];
+}
+
+static int language_of(const struct policy *policy, const char *path, struct job *job,
+                       struct error *error)
+{
+    const char *extension = strrchr(job->name, '.');
+
+    if (job->language || !extension || extension == job->name)
+        return 0;
+
+    /* The policy's own languages come last, and win. */
+    for (size_t i = 0; i < policy->language_count; i++)
+        if (strcasecmp(extension, policy->languages[i].extension) == 0)
+            job->language = policy->languages[i].name;
+    if (!job->language)
+        return fail(error, "no language has the extension of %s; name one with -l", path);
+    return 0;
+}
+
+/* Gives the operands that are left for the program, or NULL. */
+static char **read_code(const struct options *options, const struct policy *policy, struct job *job,
+                        struct inputs *inputs, struct error *error)
+{
+    char **operands = options->operands;
+    const char *path = *operands && !equal(*operands, "-") ? *operands : NULL;
+
+    if (options->code)
+        buffer_add(&job->code, options->code, strlen(options->code));
+    if (options->code || options->exec)
+        return operands;
+
+    if (path)
+        job->name = basename(path);
+    else
+        inputs->feed.fd = -1;
+    if (!path && isatty(STDIN_FILENO))
+        fputs("sbx: reading the code from the terminal; end it with Ctrl-D\n", stderr);
+    if (path ? read_file(AT_FDCWD, path, CODE_MAX, &job->code)
+             : buffer_read_all(&job->code, STDIN_FILENO, CODE_MAX)) {
+        error_set(error, "cannot read the code from %s: %s", path ?: "stdin",
+                  errno == EFBIG ? "it is larger than 64M" : strerror(errno));
+        return NULL;
+    }
+    if (path && language_of(policy, path, job, error) < 0)
+        return NULL;
+    return operands + (*operands != NULL);
+}
+
+static int make_job(const struct options *options, const struct policy *policy, struct job *job,
+                    struct inputs *inputs, struct error *error)
+{
+    job->tier = chosen_tier(options);
+    job->language = options->language;
+    job->exec = options->exec;
+    job->returns = options->out ? RETURN_CONTENTS : options->json ? RETURN_NAMES : RETURN_NOTHING;
+    strings_extend(&job->env, strings_view(&options->env));
+    for (size_t i = 0; i < options->limits.count; i++) {
+        cleanup_free char *copy = must(strdup(options->limits.items[i]));
+        char *value = copy;
+        const char *name = strsep(&value, "=");
+
+        if (!value)
+            return fail(error, "--limit takes KEY=VALUE, as in wall=2s, not `%s`", name);
+        if (limit_parse(&job->limits, name, value, error) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < options->in.count; i++)
+        if (inputs_add_path(inputs, options->in.items[i], error) < 0)
+            return -1;
+
+    char **arguments = read_code(options, policy, job, inputs, error);
+    if (!arguments)
+        return -1;
+    strings_extend(&job->args, (const char *const *)arguments);
+    return 0;
+}
+
+static int run(const struct options *options, struct capture *capture, struct result *result,
+               struct error *error)
+{
+    cleanup_runner struct runner runner = NO_RUNNER;
+    cleanup_job struct job job = {0};
+    cleanup_inputs struct inputs inputs = inputs_new(STDIN_FILENO);
+    int cancel = catch_interruptions(error);
+
+    if (options->misuse)
+        return fail(error, "%s", options->misuse->text);
+    if (cancel < 0 || runner_open(&runner, options->policy, error) < 0 ||
+        make_job(options, runner.policy, &job, &inputs, error) < 0 ||
+        (options->out && capture_files_in(capture, options->out, error) < 0))
+        return -1;
+    runner_run(&runner, &job, &inputs, capture, cancel, result);
+    return 0;
+}
+
+static int exit_status(const struct result *result)
+{
+    if (result->status == STATUS_TIMEOUT || result->status == STATUS_CPU_LIMIT)
+        return EXIT_TIME_LIMIT;
+    if (result->exit_code == 0 && (result->limits_hit & SBX_OUTPUT || result->files_left_behind))
+        return EXIT_CUT;
+    return result->exit_code;
+}
+
+static int run_main(const struct options *options)
+{
+    cleanup_capture struct capture capture = capture_new();
+    struct result result = NO_RESULT;
+    struct error error;
+
+    capture.live = !options->json;
+    if (run(options, &capture, &result, &error) < 0)
+        result_fail(&result, &error);
+    progress_clear();
+    if (options->json) {
+        cleanup_json json_object *json = result_json(&result, &capture, NULL);
+
+        if (print_json(json, &error) < 0)
+            return complain(&error);
+        return result_ran(&result) ? 0 : EXIT_REFUSED;
+    }
+    if (*result.message && (result.limits_hit || !result_ran(&result)))
+        fprintf(stderr, "%ssbx: %s\n", capture.mid_line ? "\n" : "", result.message);
+
+    /* A shell stops its script only if the command really died of the signal. */
+    if (interrupted_by)
+        raise(interrupted_by);
+    return exit_status(&result);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "Run a program in a box",
+    .usage = "Usage: sbx run [OPTION...] -c CODE [ARG...]\n"
+             "       sbx run [OPTION...] FILE [ARG...]    (- or nothing reads stdin)\n"
+             "       sbx run [OPTION...] --exec COMMAND [ARG...]",
+    .options = "code exec tier language limit env in out json ",
+    .operands = -1,
+    .reports_misuse = true,
+    .main = run_main,
+};

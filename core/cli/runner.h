@@ -1,0 +1,32 @@
+/* How a command gets programs run: through the policy's broker if it names one, or else here. */
+#pragma once
+
+#include "cli/capture.h"
+#include "cli/inputs.h"
+#include "run/run.h"
+
+struct runner {
+    struct policy *policy;
+    int private_broker; /* to a private broker, or -1 */
+};
+
+#define NO_RUNNER                                                                                  \
+    {                                                                                              \
+        .private_broker = -1                                                                       \
+    }
+
+/* `chosen` is from --policy, or NULL. */
+int runner_open(struct runner *runner, const char *chosen, struct error *error);
+
+/*
+ * Lets runner_run() be called from several threads at once, and keeps `tier`'s pool warm. Call it
+ * before starting any thread.
+ */
+int runner_start_broker(struct runner *runner, const struct tier *tier, struct error *error);
+
+/* Names the program, runs it, and always fills in the result. `cancel` is as in struct call. */
+void runner_run(const struct runner *runner, struct job *job, struct inputs *inputs,
+                struct capture *capture, int cancel, struct result *result);
+
+void runner_close(struct runner *runner);
+#define cleanup_runner CLEANUP(runner_close)

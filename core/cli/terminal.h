@@ -1,0 +1,20 @@
+/* What commands say to people and to programs. */
+#pragma once
+
+#include "common/json.h"
+
+/* One line on stderr that the next replaces. Shown only on a terminal. */
+void progress_show(const char *format, ...) PRINTF(1);
+void progress_clear(void);
+
+/* Prints "sbx: ..." on stderr, and gives EXIT_REFUSED. */
+int complain(const struct error *error);
+
+/* The same with another prefix, or as {"error": "..."} on stdout. */
+int report_failure(bool in_json, const char *prefix, const struct error *error);
+
+/* Prints one line of JSON on stdout. */
+int print_json(json_object *json, struct error *error);
+
+/* Gives `status`, or EXIT_REFUSED and a complaint if stdout could not be written. */
+int finish_printing(int status);

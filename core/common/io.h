@@ -1,0 +1,38 @@
+/* Descriptors, small files and the clock. Failures give -1 and set errno. */
+#pragma once
+
+#include "common/buffer.h"
+
+#define MILLISECOND INT64_C(1000)
+#define SECOND INT64_C(1000000)
+#define NEVER INT64_MAX
+
+/* Microseconds on the monotonic clock. Every deadline is one of these. */
+int64_t now(void);
+
+/* The timeout to give poll() so that it wakes at `deadline`. */
+int poll_timeout(int64_t deadline);
+
+/* Waits for `events` on `fd`. Fails with ETIMEDOUT at the deadline. */
+int wait_for(int fd, short events, int64_t deadline);
+
+/* Writes everything, waiting if `fd` does not block. A signal that has a handler interrupts it. */
+int write_all(int fd, const void *data, size_t size);
+
+int set_nonblocking(int fd);
+
+/* Reads a whole file of at most `limit` bytes onto the back of `contents`. */
+int read_file(int folder, const char *path, size_t limit, struct buffer *contents);
+
+/* One read from the start of a kernel file, as a string. */
+int read_text(int fd, char *text, size_t size);
+int read_text_at(int folder, const char *path, char *text, size_t size);
+
+/* One write to a kernel file. */
+int write_text_at(int folder, const char *path, const char *format, ...) PRINTF(3);
+
+/* In lines of "key value", the number after `key`, or -1. */
+int64_t number_after(const char *text, const char *key);
+
+/* Closes every descriptor from 3 up but those listed, which may be negative. */
+void close_others(const int *keep, size_t count);

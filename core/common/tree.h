@@ -1,0 +1,40 @@
+/* Trees of files that someone else may have made. No link is ever followed. */
+#pragma once
+
+#include "common/buffer.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#define TREE_PATH_MAX 1024
+#define TREE_DEPTH_MAX 64
+
+/* Whether `path` is relative, within the limits above, and has no empty, "." or ".." part. */
+bool tree_path_is_valid(const char *path);
+
+/* Opens the folder that is to hold a valid `path`, making it if need be, and finds its last part.
+ */
+int tree_open_parent(int root, const char *path, const char **name);
+
+/* Makes a new regular file at a valid `path`, and opens it for writing. */
+int tree_create(int root, const char *path, bool executable);
+
+/* Takes over an open folder, or -1. Gives NULL if it cannot be listed, as when its process has
+ * gone. */
+DIR *listing_of(int folder);
+void listing_close(DIR **listing);
+#define cleanup_listing CLEANUP(listing_close)
+
+struct tree_entry {
+    int folder;
+    const char *name;
+    const char *path; /* from the root of the walk */
+    struct stat stat;
+};
+
+/* Gives -1 to end the walk, TREE_PRUNE to stay out of a folder, or 0. */
+typedef int tree_visitor(void *context, const struct tree_entry *entry);
+#define TREE_PRUNE 1
+
+/* Visits each folder before its contents. Entries that vanish meanwhile are passed over. */
+int tree_walk(int root, tree_visitor *visit, void *context);

@@ -1,0 +1,123 @@
+#include "guest/launcher.h"
+
+#include "common/tree.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+int launcher_spawn(struct sbx_instance *self, const struct sbx_box *box, const char *name,
+                   const struct strings *extra)
+{
+    cleanup_strings struct strings command = {0};
+
+    strings_take(&command, format("%s/%s", box->plugin_folder, name));
+    strings_add(&command, "--disk");
+    strings_take(&command, format("%" PRIu64, box->limits->disk_bytes));
+    strings_add(&command, "--files");
+    strings_take(&command, format("%" PRIu64, box->limits->files));
+    strings_add(&command, "--memory");
+    strings_take(&command, format("%" PRIu64, box->limits->memory_bytes));
+    if (box->network)
+        strings_add(&command, "--network");
+    for (const char *const *path = box->read_only; *path; path++)
+        strings_extend(&command, (const char *[]){"--read-only", *path, NULL});
+    strings_extend(&command, strings_view(extra));
+    return self->host->spawn(self, strings_view(&command), box->stream) < 0 ? -1 : 0;
+}
+
+int launcher_parse(int argc, char **argv, struct launch_options *options, struct error *error)
+{
+    for (int i = 1; i < argc; i++) {
+        const char *name = argv[i];
+        bool has_value = i + 1 < argc;
+
+        if (equal(name, "--network"))
+            options->network = true;
+        else if (equal(name, "--whole-root"))
+            options->whole_root = true;
+        else if (equal(name, "--disk") && has_value)
+            options->disk_bytes = strtoull(argv[++i], NULL, 10);
+        else if (equal(name, "--files") && has_value)
+            options->files = strtoull(argv[++i], NULL, 10);
+        else if (equal(name, "--memory") && has_value)
+            options->memory_bytes = strtoull(argv[++i], NULL, 10);
+        else if (equal(name, "--read-only") && has_value)
+            strings_add(&options->read_only, argv[++i]);
+        else if (equal(name, "--cgroup") && has_value)
+            strings_add(&options->cgroups, argv[++i]);
+        else if (equal(name, "--scratch") && has_value)
+            options->scratch = argv[++i];
+        else
+            return fail(error, "%s does not know %s; install sbx again", argv[0], name);
+    }
+    if (!options->disk_bytes || !options->files || !options->memory_bytes)
+        return fail(error, "%s is for sbx's plugins to start; use `sbx run`", argv[0]);
+    return 0;
+}
+
+int launcher_become(uid_t id, struct error *error)
+{
+    if (setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0)
+        return fail(error, "cannot change to an unprivileged user (%m); start sbx as one");
+    return 0;
+}
+
+int launcher_drop_capabilities(struct error *error)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    /* Only a holder of CAP_SETPCAP can empty the bounding set. no_new_privs covers the others. */
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
+        continue;
+    if (syscall(SYS_capset, &header, none) < 0)
+        return fail(error, "cannot drop capabilities: %m");
+    return 0;
+}
+
+const char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64", NULL};
+
+const char *const system_devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                      "/dev/random", "/dev/urandom", NULL};
+
+const char *const private_folders[] = {"/usr/src", "/usr/local/src", "/usr/local/etc", NULL};
+
+/* Each is a mount on every run, so there are as few as will do. */
+static const char *const settings[] = {
+    "/etc/alternatives",    "/etc/ld.so.cache", "/etc/fonts",
+    "/etc/matplotlibrc",    "/etc/protocols",   "/etc/services",
+    "/etc/ssl/openssl.cnf", "/etc/R",           "/var/cache/fontconfig",
+};
+
+static const char *const network_settings[] = {
+    "/etc/hosts",
+    "/etc/resolv.conf",
+    "/etc/ssl/certs",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust/extracted",
+};
+
+int each_system_setting(bool network, int (*show)(void *context, const char *path), void *context)
+{
+    int status = 0;
+
+    for (size_t i = 0; i < COUNT(settings) && status == 0; i++)
+        status = show(context, settings[i]);
+    for (size_t i = 0; network && i < COUNT(network_settings) && status == 0; i++)
+        status = show(context, network_settings[i]);
+
+    /* Java's settings carry its version. It is cheaper to find them here than in all of /etc. */
+    cleanup_listing DIR *runtimes = opendir("/usr/lib/jvm");
+    for (struct dirent *entry; runtimes && status == 0 && (entry = readdir(runtimes));) {
+        if (entry->d_type == DT_DIR && fnmatch("java-*-openjdk-*", entry->d_name, 0) == 0) {
+            int length = (int)(strrchr(entry->d_name, '-') - entry->d_name);
+            cleanup_free char *path = format("/etc/%.*s", length, entry->d_name);
+
+            status = show(context, path);
+        }
+    }
+    return status;
+}

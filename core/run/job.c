@@ -1,0 +1,74 @@
+#include "run/job.h"
+
+#include "common/text.h"
+
+/* The kernel's limit on one argument or variable. */
+#define WORD_MAX (128 * KIB)
+
+void job_free(struct job *job)
+{
+    buffer_free(&job->code);
+    strings_free(&job->args);
+    strings_free(&job->env);
+}
+
+static int check_words(const struct strings *words, const char *what, struct error *error)
+{
+    size_t total = 0;
+
+    for (size_t i = 0; i < words->count; i++) {
+        size_t size = strlen(words->items[i]) + 1;
+
+        total += size + sizeof(char *);
+        if (size > WORD_MAX || total > ENVIRONMENT_MAX)
+            return fail(error, "%s may be 128K each and 256K in all; pass large data as a file",
+                        what);
+    }
+    return 0;
+}
+
+int job_check(const struct job *job, struct error *error)
+{
+    if (job->code.size > CODE_MAX)
+        return fail(error, "the code may be at most 64M; pass large data as a file");
+    if (job->exec && job->args.count == 0)
+        return fail(error, "there is no command to run; name one after --exec");
+    for (size_t i = 0; i < job->env.count; i++)
+        if (!is_variable(job->env.items[i]))
+            return fail(error,
+                        "`%.*s` is no variable; write NAME=VALUE, naming it with letters, "
+                        "digits and _",
+                        (int)MIN(strcspn(job->env.items[i], "="), 60), job->env.items[i]);
+    if (check_words(&job->args, "arguments", error) < 0)
+        return -1;
+    return check_words(&job->env, "variables", error);
+}
+
+/* A file that mixes line ends holds its carriage returns on purpose. */
+static bool ends_every_line_with_crlf(const struct buffer *code)
+{
+    const char *end = code->data + code->size;
+
+    for (const char *at = code->data; (at = memchr(at, '\n', (size_t)(end - at))); at++)
+        if (at == code->data || at[-1] != '\r')
+            return false;
+    return true;
+}
+
+int job_clean_code(struct job *job, struct error *error)
+{
+    struct buffer *code = &job->code;
+    size_t kept = 0;
+
+    if (is_utf16(code->data, code->size))
+        return fail(error, "the code is UTF-16; save it as UTF-8");
+    buffer_drop(code, bom_size(code->data, code->size));
+    if (code->size == 0 || !ends_every_line_with_crlf(code))
+        return 0;
+    for (size_t i = 0; i < code->size; i++)
+        if (code->data[i] != '\r' || code->data[i + 1] != '\n')
+            code->data[kept++] = code->data[i];
+    code->size = 0;
+    buffer_commit(code, kept);
+    return 0;
+}

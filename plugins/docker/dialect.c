@@ -1,0 +1,128 @@
+/* A box's container, described in Docker's words. */
+#include "shared/engine/engine.h"
+
+static json_object *add_mount(json_object *mounts, const char *type, const char *source,
+                              const char *target)
+{
+    json_object *mount = add_object(mounts);
+
+    json_put(mount, "Type", json_text(type));
+    json_put(mount, "Source", json_text(source));
+    json_put(mount, "Target", json_text(target));
+    put_flag(mount, "ReadOnly", true);
+    return mount;
+}
+
+/*
+ * Each VOLUME of an image becomes a writable place with no bound, unless something is mounted
+ * there. A volume of our own gets the image's files just the same, and can be read-only.
+ */
+static void cover_volumes(const struct engine *engine, const struct plan *plan,
+                          json_object *volumes, json_object *mounts)
+{
+    json_object_object_foreach(volumes, path, nothing)
+    {
+        cleanup_free char *name = format("%s-%zu", engine->container, count_items(mounts));
+
+        (void)nothing;
+        if (!plan_has_mount(plan, path)) {
+            json_object *mount = add_mount(mounts, "volume", name, path);
+
+            json_put(put_object(mount, "VolumeOptions"), "Labels", json_object_get(plan->labels));
+        }
+    }
+}
+
+static void describe_mounts(const struct engine *engine, const struct plan *plan,
+                            json_object *image, json_object *host)
+{
+    json_object *tmpfs = put_object(host, "Tmpfs");
+    json_object *mounts = json_put(host, "Mounts", must(json_object_new_array()));
+    json_object *volumes =
+        json_member(json_member(image, "Config", json_type_object), "Volumes", json_type_object);
+
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const struct mount *mount = &plan->mounts[i];
+
+        if (mount->source) {
+            json_object *bind = add_mount(mounts, "bind", mount->source, mount->target);
+
+            /* Mounts beneath the path would stay writable. */
+            put_flag(put_object(bind, "BindOptions"), "NonRecursive", true);
+        } else {
+            cleanup_free char *options = format("rw,exec,nosuid,nodev,mode=1777,%s", mount->bounds);
+
+            json_put(tmpfs, mount->target, json_text(options));
+        }
+    }
+    if (volumes)
+        cover_volumes(engine, plan, volumes, mounts);
+}
+
+static void describe_process(const struct plan *plan, json_object *body)
+{
+    json_put(body, "Entrypoint", json_texts(strings_view(&plan->command)));
+    json_put(body, "User", json_text(BOX_USER));
+    json_put(body, "WorkingDir", json_text("/"));
+    json_put(body, "Hostname", json_text(BOX_HOSTNAME));
+    json_put(body, "StopSignal", json_text("SIGKILL"));
+    json_put(put_object(body, "Healthcheck"), "Test", JSON_TEXTS("NONE"));
+    put_flag(body, "OpenStdin", true);
+    put_flag(body, "AttachStdin", true);
+    put_flag(body, "StdinOnce", true); /* so the guest ends if we are killed */
+}
+
+static void describe_confinement(const struct engine *engine, const struct plan *plan,
+                                 json_object *host)
+{
+    put_flag(host, "AutoRemove", true);
+    put_flag(host, "Init", false); /* the guest must be PID 1 */
+    put_flag(host, "ReadonlyRootfs", true);
+    json_put(host, "CapDrop", JSON_TEXTS("ALL"));
+    json_put(host, "SecurityOpt", JSON_TEXTS("no-new-privileges"));
+    json_put(host, "IpcMode", json_text("none")); /* private; the plan has a /dev/shm */
+    json_put(host, "NetworkMode", json_text(engine->box->network ? "bridge" : "none"));
+    json_put(put_object(host, "LogConfig"), "Type", json_text("none"));
+    json_put(host, "Runtime", json_text(engine->runtime));
+    json_put(host, "CgroupParent", json_text(engine->cgroup_parent));
+    put_number(host, "Memory", plan->memory);
+    put_number(host, "MemorySwap", plan->memory); /* memory and swap together */
+    put_number(host, "PidsLimit", plan->pids);
+    put_number(host, "CpuQuota", plan->cpu_quota);
+    put_number(host, "CpuPeriod", plan->cpu_period);
+}
+
+static int describe(struct engine *engine, const struct plan *plan, json_object *body,
+                    struct error *error)
+{
+    cleanup_json json_object *image = NULL;
+
+    if (image_inspect(engine, &image, error) < 0)
+        return -1;
+
+    /* By id, so that it is the image whose volumes we saw, even if its name has moved since. */
+    const char *id = json_member_text(image, "Id");
+    if (!id)
+        return api_malformed(engine, "an image has no id", error);
+    json_put(body, "Image", json_text(id));
+    json_put(body, "Labels", json_object_get(plan->labels));
+
+    /* Setting up even the network "none" takes over half of a start. This leaves just loopback. */
+    put_flag(body, "NetworkDisabled", !engine->box->network);
+
+    json_object *host = put_object(body, "HostConfig");
+    describe_process(plan, body);
+    describe_confinement(engine, plan, host);
+    describe_mounts(engine, plan, image, host);
+    return 0;
+}
+
+const struct dialect engine_dialect = {
+    .name = "Docker",
+    .command = "docker",
+    .socket = "docker.sock",
+    .how_to_start = "start it with `systemctl start docker`",
+    .how_to_permit = "join the group that owns the socket, go through sbx's broker",
+    .how_to_add_runtime = "list it under \"runtimes\" in daemon.json",
+    .describe = describe,
+};

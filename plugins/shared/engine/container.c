@@ -1,0 +1,40 @@
+/* A container's life: created, verified, attached, started and removed. */
+#include "shared/engine/engine.h"
+
+#include <poll.h>
+
+#define REMOVAL_PAUSE_MS 20
+
+int container_create(struct engine *engine, json_object *body, bool native, struct error *error)
+{
+    const struct api_request create = {"create the container", "POST", native, .json = body};
+
+    engine->created = true;
+    return api_call(engine, &create, error, "/containers/create?name=%s", engine->container);
+}
+
+int container_delete(struct engine *engine, const char *name, struct error *error)
+{
+    const struct api_request request = {"remove the container", "DELETE"};
+    cleanup_free char *escaped = http_escape(name);
+
+    if (api_call(engine, &request, error, "/containers/%s?force=1&v=1", escaped) < 0)
+        return engine->refusal == 404 ? 0 : -1;
+    return 0;
+}
+
+int container_remove(struct engine *engine, struct error *error)
+{
+    int64_t deadline = now() + engine->timeout * SECOND;
+
+    close_fd(&engine->attachment);
+
+    /* The engine removes a container that exits by itself, and refuses while it is doing so. */
+    while (engine->created && container_delete(engine, engine->container, error) < 0) {
+        if (!engine->refusal || now() > deadline)
+            return -1;
+        poll(NULL, 0, REMOVAL_PAUSE_MS);
+    }
+    engine->created = false;
+    return 0;
+}
