@@ -4,7 +4,6 @@
 #include "broker/worker.h"
 #include "run/warm.h"
 
-#include <sched.h>
 #include <stdio.h>
 
 /* A warm run is over within this time, and should have the machine to itself until then. */
@@ -92,13 +91,6 @@ static int count(const struct broker *broker, int state, const struct tier *tier
     return found;
 }
 
-static int cores(void)
-{
-    cpu_set_t allowed;
-
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 /* The wanted pool that has the fewest boxes, and is short of some. */
 static const struct tier *neediest(const struct broker *broker, int64_t *next)
 {
@@ -134,7 +126,7 @@ int64_t pool_refill(struct broker *broker)
         /* With no run in flight one core is still left free, for the next. */
         if (calm_for < QUIET)
             return MIN(next, broker->last_change + QUIET);
-        if (count(broker, WARMING, NULL) + MAX(busy, 1) >= MAX(cores(), busy ? 1 : 2))
+        if (count(broker, WARMING, NULL) + MAX(busy, 1) >= MAX((int)usable_cores(), busy ? 1 : 2))
             return busy ? MIN(next, broker->last_change + SETTLED) : next;
         if (!worker_start(broker, tier, NULL, &error))
             return MIN(next, now() + SECOND);

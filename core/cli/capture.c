@@ -171,15 +171,15 @@ json_object *result_json(const struct result *result, const struct capture *capt
     json_put(json, "stdout", json_bytes(capture->output[0].data, capture->output[0].size));
     json_put(json, "stderr", json_bytes(capture->output[1].data, capture->output[1].size));
     json_put(json, "exit_code", json_object_new_int(result->exit_code));
-    json_put(json, "timed_out", json_object_new_boolean(timed_out));
+    json_put_flag(json, "timed_out", timed_out);
     json_put(json, "seconds", json_seconds(result->microseconds));
     json_put(json, "status", json_text(status_names[result->status]));
     json_put(json, "signal", result->signal ? json_object_new_int(result->signal) : NULL);
     json_put(json, "limits_hit", json_texts(strings_view(&limits_hit)));
-    json_put(json, "truncated", json_object_new_boolean((result->limits_hit & SBX_OUTPUT) != 0));
+    json_put_flag(json, "truncated", (result->limits_hit & SBX_OUTPUT) != 0);
     json_put(json, "message", text_or_null(result->message));
 
-    json_object *usage = json_put(json, "usage", must(json_object_new_object()));
+    json_object *usage = json_put_object(json, "usage");
     json_put(usage, "cpu_seconds", json_seconds(result->cpu_microseconds));
     json_put(usage, "peak_memory_bytes",
              result->peak_memory_bytes < 0 ? NULL
@@ -187,6 +187,6 @@ json_object *result_json(const struct result *result, const struct capture *capt
     json_put(json, "files", files_json(capture));
     json_put(json, "tier", text_or_null(result->tier));
     json_put(json, "backend", text_or_null(result->backend));
-    json_put(json, "warm", json_object_new_boolean(result->warm));
+    json_put_flag(json, "warm", result->warm);
     return json;
 }

@@ -5,11 +5,6 @@
 
 #include <stdio.h>
 
-static json_object *group_in(json_object *parent, const char *name)
-{
-    return json_put(parent, name, must(json_object_new_object()));
-}
-
 static void add_variables(json_object *group, const struct strings *variables)
 {
     for (size_t i = 0; i < variables->count; i++) {
@@ -37,18 +32,18 @@ static void add_tier(json_object *group, const struct tier *tier)
 {
     json_put(group, "backend", json_text(tier->backend->name));
 
-    json_object *stack = json_put(group, "stack", must(json_object_new_array()));
+    json_object *stack = json_put_array(group, "stack");
     for (size_t i = 0; i < tier->stack_size; i++)
         json_object_array_add(stack, json_text(tier->stack[i]->name));
-    add_limits(group_in(group, "limits"), &tier->limits);
+    add_limits(json_put_object(group, "limits"), &tier->limits);
     json_put(group, "network", json_text(tier->network ? "open" : "none"));
     json_put(group, "read_only", json_texts(strings_view(&tier->read_only)));
-    add_variables(group_in(group, "env"), &tier->env);
-    add_variables(group_in(group, "secrets"), &tier->secrets);
+    add_variables(json_put_object(group, "env"), &tier->env);
+    add_variables(json_put_object(group, "secrets"), &tier->secrets);
     if (tier->max_runs)
         json_put(group, "max_runs", json_object_new_int(tier->max_runs));
     if (tier->pool.size) {
-        json_object *pool = group_in(group, "pool");
+        json_object *pool = json_put_object(group, "pool");
 
         json_put(pool, "size", json_object_new_int(tier->pool.size));
         json_put(pool, "language", json_text(tier->pool.language->name));
@@ -63,19 +58,20 @@ static json_object *policy_json(const struct policy *policy, json_object *plugin
     json_put(root, "default_tier", json_text(policy->default_tier->name));
     json_put(root, "plugins", json_object_get(plugins));
 
-    json_object *languages = group_in(root, "languages"), *tiers = group_in(root, "tiers");
+    json_object *languages = json_put_object(root, "languages"),
+                *tiers = json_put_object(root, "tiers");
     for (size_t i = 0; i < policy->language_count; i++) {
         const struct language *language = &policy->languages[i];
-        json_object *group = group_in(languages, language->name);
+        json_object *group = json_put_object(languages, language->name);
 
         json_put(group, "command", json_texts(strings_view(&language->command)));
         if (*language->extension)
             json_put(group, "extension", json_text(language->extension));
     }
     for (size_t i = 0; i < policy->tier_count; i++)
-        add_tier(group_in(tiers, policy->tiers[i].name), &policy->tiers[i]);
+        add_tier(json_put_object(tiers, policy->tiers[i].name), &policy->tiers[i]);
     if (policy->broker.socket) {
-        json_object *broker = group_in(root, "broker");
+        json_object *broker = json_put_object(root, "broker");
 
         json_put(broker, "socket", json_text(policy->broker.socket));
         json_put(broker, "max_runs", json_object_new_int(policy->broker.max_runs));

@@ -16,7 +16,7 @@ static void add_mechanism(json_object *held_by, const struct strings *notes, con
 
 static void add_all(json_object *entry, const struct strings *notes, const char *topic)
 {
-    json_object *list = json_put(entry, topic, must(json_object_new_array()));
+    json_object *list = json_put_array(entry, topic);
 
     for (size_t i = 0; i < notes->count; i++)
         if (starts_with(notes->items[i], topic) && notes->items[i][strlen(topic)] == '=')
@@ -36,11 +36,11 @@ static json_object *examine(const struct runner *runner, const struct tier *tier
         make_printable(capture.notes.items[i]);
     json_put(entry, "tier", json_text(tier->name));
     json_put(entry, "backend", json_text(tier->backend->name));
-    json_put(entry, "default", json_object_new_boolean(tier == runner->policy->default_tier));
-    json_put(entry, "usable", json_object_new_boolean(usable));
+    json_put_flag(entry, "default", tier == runner->policy->default_tier);
+    json_put_flag(entry, "usable", usable);
     json_put(entry, "problem", usable ? NULL : json_text(error.text));
 
-    json_object *held_by = json_put(entry, "held_by", must(json_object_new_object()));
+    json_object *held_by = json_put_object(entry, "held_by");
     for (int limit = 0; usable && limit < LIMITS; limit++)
         add_mechanism(held_by, &capture.notes, limit_names[limit]);
     if (usable)
@@ -104,7 +104,7 @@ static int doctor_main(const struct options *given)
     if (!options.json)
         printf("policy: %s\nbroker: %s\n", policy->file, policy->broker.socket ?: "none");
 
-    json_object *entries = json_put(report, "tiers", must(json_object_new_array()));
+    json_object *entries = json_put_array(report, "tiers");
     for (size_t i = 0; i < names.count; i++) {
         const struct tier *tier = policy_tier(policy, names.items[i], &error);
         json_object *entry = examine(&runner, tier);

@@ -10,6 +10,9 @@
 /* Microseconds on the monotonic clock. Every deadline is one of these. */
 int64_t now(void);
 
+/* How many cores this process may run on. */
+unsigned usable_cores(void);
+
 /* The timeout to give poll() so that it wakes at `deadline`. */
 int poll_timeout(int64_t deadline);
 

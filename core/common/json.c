@@ -56,16 +56,6 @@ static json_object *feed(json_tokener *tokener, const char *text, size_t size, s
     }
 }
 
-static bool starts_with_wrong_quote(const char *text, size_t size)
-{
-    static const char *const quotes[] = {"'", "\u2018", "\u2019", "\u201c", "\u201d"};
-
-    for (size_t i = 0; i < COUNT(quotes); i++)
-        if (size >= strlen(quotes[i]) && memcmp(text, quotes[i], strlen(quotes[i])) == 0)
-            return true;
-    return false;
-}
-
 json_object *json_parse(const char *text, size_t size, struct error *error)
 {
     size_t valid = utf8_span(text, size), end;
@@ -90,7 +80,7 @@ json_object *json_parse(const char *text, size_t size, struct error *error)
         status = json_tokener_success;
     if (status == json_tokener_continue)
         error_set(error, "the JSON is cut short");
-    else if (end < size && starts_with_wrong_quote(text + end, size - end))
+    else if (wrong_quote(text + end, size - end))
         error_set(error, "bad JSON at byte %zu: use straight double quotes", end + 1);
     else if (status != json_tokener_success)
         error_set(error, "bad JSON at byte %zu: %s", end + 1, json_tokener_error_desc(status));
@@ -152,6 +142,39 @@ json_object *json_put(json_object *object, const char *key, json_object *value)
     if (json_object_object_add(object, key, value) < 0)
         must(NULL);
     return value;
+}
+
+json_object *json_put_object(json_object *object, const char *key)
+{
+    return json_put(object, key, must(json_object_new_object()));
+}
+
+json_object *json_put_array(json_object *object, const char *key)
+{
+    return json_put(object, key, must(json_object_new_array()));
+}
+
+json_object *json_append_object(json_object *array)
+{
+    json_object *object = must(json_object_new_object());
+
+    json_object_array_add(array, object);
+    return object;
+}
+
+void json_put_flag(json_object *object, const char *key, bool flag)
+{
+    json_put(object, key, must(json_object_new_boolean(flag)));
+}
+
+void json_put_number(json_object *object, const char *key, int64_t number)
+{
+    json_put(object, key, must(json_object_new_int64(number)));
+}
+
+size_t json_count(json_object *array)
+{
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
 json_object *json_member(json_object *object, const char *key, json_type type)

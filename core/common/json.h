@@ -24,12 +24,23 @@ const char *json_line(json_object *object);
 json_object *json_bytes(const char *data, size_t size);
 json_object *json_text(const char *text);
 json_object *json_texts(const char *const *texts);
+#define JSON_TEXTS(...) json_texts((const char *const[]){__VA_ARGS__, NULL})
 
 /* Microseconds as seconds, without binary noise in the digits. Negative gives null. */
 json_object *json_seconds(int64_t microseconds);
 
 /* Adds a member, and returns it so that containers can be filled. */
 json_object *json_put(json_object *object, const char *key, json_object *value);
+void json_put_flag(json_object *object, const char *key, bool flag);
+void json_put_number(json_object *object, const char *key, int64_t number);
+
+/* These add an empty container and return it, to be filled. */
+json_object *json_put_object(json_object *object, const char *key);
+json_object *json_put_array(json_object *object, const char *key);
+json_object *json_append_object(json_object *array);
+
+/* The length of an array, and 0 for anything else. */
+size_t json_count(json_object *array);
 
 /* A member if it has the type (json-c's getters would coerce it), else NULL. Takes NULL too. */
 json_object *json_member(json_object *object, const char *key, json_type type);

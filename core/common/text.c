@@ -51,6 +51,16 @@ bool is_utf16(const char *data, size_t size)
     return size >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0);
 }
 
+const char *wrong_quote(const char *text, size_t size)
+{
+    static const char *const quotes[] = {"'", "\u2018", "\u2019", "\u201c", "\u201d", "\u201e"};
+
+    for (size_t i = 0; i < COUNT(quotes); i++)
+        if (size >= strlen(quotes[i]) && memcmp(text, quotes[i], strlen(quotes[i])) == 0)
+            return i < 3 ? "single" : "curly";
+    return NULL;
+}
+
 void make_printable(char *text)
 {
     for (unsigned char *c = (unsigned char *)text; *c; c++) {

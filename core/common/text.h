@@ -15,6 +15,9 @@ size_t bom_size(const char *data, size_t size);
 /* Whether `data` starts with UTF-16's byte order mark. */
 bool is_utf16(const char *data, size_t size);
 
+/* "single" or "curly" if `text` starts with such a quote, which no format here takes. Else NULL. */
+const char *wrong_quote(const char *text, size_t size);
+
 /* Replaces control characters, so that text from a box cannot drive a terminal or forge a line. */
 void make_printable(char *text);
 

@@ -26,11 +26,8 @@ static void cap_thread_pools(struct strings *environment, const struct sbx_limit
 {
     static const char *const pools[] = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS",
                                         "MKL_NUM_THREADS", "RAYON_NUM_THREADS", "GOMAXPROCS"};
-    uint64_t threads = MAX(limits->processes / 8, 1);
-    cpu_set_t cores;
+    uint64_t threads = MIN(MAX(limits->processes / 8, 1), usable_cores());
 
-    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
-        threads = MIN(threads, (uint64_t)CPU_COUNT(&cores));
     if (limits->millicpus)
         threads = MIN(threads, (limits->millicpus + 999) / 1000);
 

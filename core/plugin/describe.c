@@ -80,7 +80,7 @@ static void tell_module(const void *module)
         json_put(entry, "name", json_text(option->name));
         json_put(entry, "type",
                  json_text(option->type < COUNT(types) ? types[option->type] : NULL));
-        json_put(entry, "required", json_object_new_boolean(option->required));
+        json_put_flag(entry, "required", option->required);
         json_put(entry, "default", option->required ? NULL : value_of(plugin, option));
         json_put(entry, "help", json_text(option->help));
         json_object_array_add(options, entry);

@@ -120,15 +120,13 @@ static int scan_token(struct scanner *scanner)
         return 0;
     if (*at == '@')
         return fail(scanner->error, "@include is not allowed; keep the policy in one file");
-    if (*at == '\'' || starts_with(at, "\xe2\x80\x98") || starts_with(at, "\xe2\x80\x99"))
-        return fail(scanner->error,
-                    "single quotes do not make a string; use straight double quotes");
-    if (starts_with(at, "\xe2\x80\x9c") || starts_with(at, "\xe2\x80\x9d") ||
-        starts_with(at, "\xe2\x80\x9e"))
-        return fail(scanner->error,
-                    "curly quotes do not make a string; use straight double quotes");
+
+    const char *kind = wrong_quote(at, strnlen(at, 3));
+    if (kind)
+        return fail(scanner->error, "%s quotes do not make a string; use straight double quotes",
+                    kind);
     if (isprint((unsigned char)*at))
-        return fail(scanner->error, "unexpected `%c`; put text in double quotes", *at);
+        return 0; /* libconfig names the line, where it can be seen */
     return fail(scanner->error, "unexpected byte 0x%02x; names are ASCII, and text goes in quotes",
                 (unsigned char)*at);
 }

@@ -64,7 +64,7 @@ static void put_texts(struct buffer *line, const char *key, const char *const *t
 }
 
 /* Writes `amount` with its last `decimals` digits after the point. Negative gives null. */
-static void put_number(struct buffer *line, const char *key, int64_t amount, int decimals)
+static void json_put_number(struct buffer *line, const char *key, int64_t amount, int decimals)
 {
     int64_t unit = 1;
 
@@ -105,13 +105,13 @@ static void put_time(struct buffer *line, struct timespec time)
 static void put_limits(struct buffer *line, const struct sbx_limits *limits)
 {
     buffer_printf(line, ",\"limits\":{");
-    put_number(line, "wall", (int64_t)limits->wall_ms, 3);
-    put_number(line, "cpu_time", (int64_t)limits->cpu_time_ms ?: -1, 3);
-    put_number(line, "memory", (int64_t)limits->memory_bytes, 0);
-    put_number(line, "processes", (int64_t)limits->processes, 0);
-    put_number(line, "disk", (int64_t)limits->disk_bytes, 0);
-    put_number(line, "output", (int64_t)limits->output_bytes, 0);
-    put_number(line, "cpus", (int64_t)limits->millicpus ?: -1, 3);
+    json_put_number(line, "wall", (int64_t)limits->wall_ms, 3);
+    json_put_number(line, "cpu_time", (int64_t)limits->cpu_time_ms ?: -1, 3);
+    json_put_number(line, "memory", (int64_t)limits->memory_bytes, 0);
+    json_put_number(line, "processes", (int64_t)limits->processes, 0);
+    json_put_number(line, "disk", (int64_t)limits->disk_bytes, 0);
+    json_put_number(line, "output", (int64_t)limits->output_bytes, 0);
+    json_put_number(line, "cpus", (int64_t)limits->millicpus ?: -1, 3);
     buffer_printf(line, "}");
 }
 
@@ -127,7 +127,7 @@ static void begin(struct buffer *line, const char *event, const struct sbx_run *
     put_text(line, "tier", run->tier, NAME_BYTES);
     put_text(line, "backend", run->backend, NAME_BYTES);
     put_text(line, "language", run->language, NAME_BYTES);
-    put_number(line, "code_bytes", run->code ? (int64_t)run->code_size : -1, 0);
+    json_put_number(line, "code_bytes", run->code ? (int64_t)run->code_size : -1, 0);
     put_limits(line, run->limits);
 }
 
@@ -159,13 +159,13 @@ void record_end(struct buffer *line, const struct sbx_run *run, struct timespec 
 {
     begin(line, "end", run, time);
     put_text(line, "status", outcome->status, NAME_BYTES);
-    put_number(line, "exit_code", outcome->exit_code, 0);
-    put_number(line, "signal", outcome->signal ?: -1, 0);
+    json_put_number(line, "exit_code", outcome->exit_code, 0);
+    json_put_number(line, "signal", outcome->signal ?: -1, 0);
     put_texts(line, "limits_hit", outcome->limits_hit);
-    put_number(line, "seconds", outcome->microseconds, 6);
+    json_put_number(line, "seconds", outcome->microseconds, 6);
     buffer_printf(line, ",\"usage\":{");
-    put_number(line, "cpu_seconds", outcome->cpu_microseconds, 6);
-    put_number(line, "peak_memory_bytes", outcome->peak_memory_bytes, 0);
+    json_put_number(line, "cpu_seconds", outcome->cpu_microseconds, 6);
+    json_put_number(line, "peak_memory_bytes", outcome->peak_memory_bytes, 0);
     buffer_printf(line, "}");
     put_text(line, "denied_by", outcome->denied_by, NAME_BYTES);
     put_text(line, "message", outcome->message, MESSAGE_BYTES);

@@ -4,12 +4,12 @@
 static json_object *add_mount(json_object *mounts, const char *type, const char *source,
                               const char *target)
 {
-    json_object *mount = add_object(mounts);
+    json_object *mount = json_append_object(mounts);
 
     json_put(mount, "Type", json_text(type));
     json_put(mount, "Source", json_text(source));
     json_put(mount, "Target", json_text(target));
-    put_flag(mount, "ReadOnly", true);
+    json_put_flag(mount, "ReadOnly", true);
     return mount;
 }
 
@@ -22,13 +22,14 @@ static void cover_volumes(const struct engine *engine, const struct plan *plan,
 {
     json_object_object_foreach(volumes, path, nothing)
     {
-        cleanup_free char *name = format("%s-%zu", engine->container, count_items(mounts));
+        cleanup_free char *name = format("%s-%zu", engine->container, json_count(mounts));
 
         (void)nothing;
         if (!plan_has_mount(plan, path)) {
             json_object *mount = add_mount(mounts, "volume", name, path);
 
-            json_put(put_object(mount, "VolumeOptions"), "Labels", json_object_get(plan->labels));
+            json_put(json_put_object(mount, "VolumeOptions"), "Labels",
+                     json_object_get(plan->labels));
         }
     }
 }
@@ -36,8 +37,8 @@ static void cover_volumes(const struct engine *engine, const struct plan *plan,
 static void describe_mounts(const struct engine *engine, const struct plan *plan,
                             json_object *image, json_object *host)
 {
-    json_object *tmpfs = put_object(host, "Tmpfs");
-    json_object *mounts = json_put(host, "Mounts", must(json_object_new_array()));
+    json_object *tmpfs = json_put_object(host, "Tmpfs");
+    json_object *mounts = json_put_array(host, "Mounts");
     json_object *volumes =
         json_member(json_member(image, "Config", json_type_object), "Volumes", json_type_object);
 
@@ -48,7 +49,7 @@ static void describe_mounts(const struct engine *engine, const struct plan *plan
             json_object *bind = add_mount(mounts, "bind", mount->source, mount->target);
 
             /* Mounts beneath the path would stay writable. */
-            put_flag(put_object(bind, "BindOptions"), "NonRecursive", true);
+            json_put_flag(json_put_object(bind, "BindOptions"), "NonRecursive", true);
         } else {
             cleanup_free char *options = format("rw,exec,nosuid,nodev,mode=1777,%s", mount->bounds);
 
@@ -66,30 +67,30 @@ static void describe_process(const struct plan *plan, json_object *body)
     json_put(body, "WorkingDir", json_text("/"));
     json_put(body, "Hostname", json_text(BOX_HOSTNAME));
     json_put(body, "StopSignal", json_text("SIGKILL"));
-    json_put(put_object(body, "Healthcheck"), "Test", JSON_TEXTS("NONE"));
-    put_flag(body, "OpenStdin", true);
-    put_flag(body, "AttachStdin", true);
-    put_flag(body, "StdinOnce", true); /* so the guest ends if we are killed */
+    json_put(json_put_object(body, "Healthcheck"), "Test", JSON_TEXTS("NONE"));
+    json_put_flag(body, "OpenStdin", true);
+    json_put_flag(body, "AttachStdin", true);
+    json_put_flag(body, "StdinOnce", true); /* so the guest ends if we are killed */
 }
 
 static void describe_confinement(const struct engine *engine, const struct plan *plan,
                                  json_object *host)
 {
-    put_flag(host, "AutoRemove", true);
-    put_flag(host, "Init", false); /* the guest must be PID 1 */
-    put_flag(host, "ReadonlyRootfs", true);
+    json_put_flag(host, "AutoRemove", true);
+    json_put_flag(host, "Init", false); /* the guest must be PID 1 */
+    json_put_flag(host, "ReadonlyRootfs", true);
     json_put(host, "CapDrop", JSON_TEXTS("ALL"));
     json_put(host, "SecurityOpt", JSON_TEXTS("no-new-privileges"));
     json_put(host, "IpcMode", json_text("none")); /* private; the plan has a /dev/shm */
     json_put(host, "NetworkMode", json_text(engine->box->network ? "bridge" : "none"));
-    json_put(put_object(host, "LogConfig"), "Type", json_text("none"));
+    json_put(json_put_object(host, "LogConfig"), "Type", json_text("none"));
     json_put(host, "Runtime", json_text(engine->runtime));
     json_put(host, "CgroupParent", json_text(engine->cgroup_parent));
-    put_number(host, "Memory", plan->memory);
-    put_number(host, "MemorySwap", plan->memory); /* memory and swap together */
-    put_number(host, "PidsLimit", plan->pids);
-    put_number(host, "CpuQuota", plan->cpu_quota);
-    put_number(host, "CpuPeriod", plan->cpu_period);
+    json_put_number(host, "Memory", plan->memory);
+    json_put_number(host, "MemorySwap", plan->memory); /* memory and swap together */
+    json_put_number(host, "PidsLimit", plan->pids);
+    json_put_number(host, "CpuQuota", plan->cpu_quota);
+    json_put_number(host, "CpuPeriod", plan->cpu_period);
 }
 
 static int describe(struct engine *engine, const struct plan *plan, json_object *body,
@@ -108,9 +109,9 @@ static int describe(struct engine *engine, const struct plan *plan, json_object 
     json_put(body, "Labels", json_object_get(plan->labels));
 
     /* Setting up even the network "none" takes over half of a start. This leaves just loopback. */
-    put_flag(body, "NetworkDisabled", !engine->box->network);
+    json_put_flag(body, "NetworkDisabled", !engine->box->network);
 
-    json_object *host = put_object(body, "HostConfig");
+    json_object *host = json_put_object(body, "HostConfig");
     describe_process(plan, body);
     describe_confinement(engine, plan, host);
     describe_mounts(engine, plan, image, host);

@@ -36,21 +36,14 @@ static void begin(struct sandbox *sandbox, const char *path, struct http_request
 void envd_upload(struct sandbox *sandbox, const char *path, const struct buffer *contents,
                  struct envd_call *call)
 {
-    const char *boundary = sandbox->box->id; /* random, so the contents cannot hold it */
     cleanup_free char *target = format("/files?path=%s&username=root", path);
-    cleanup_free char *type = format("Content-Type: multipart/form-data; boundary=%s", boundary);
     const struct http_request request = {
-        .headers = (const char *[]){type, NULL},
+        .form_file = path,
         .patience = sandbox->api.settings->patience,
     };
 
     envd_call_free(call);
-    buffer_printf(&call->body,
-                  "--%s\r\nContent-Disposition: form-data; name=\"file\"; filename=\"%s\"\r\n"
-                  "Content-Type: application/octet-stream\r\n\r\n",
-                  boundary, path);
     buffer_add(&call->body, contents->data, contents->size);
-    buffer_printf(&call->body, "\r\n--%s--\r\n", boundary);
     begin(sandbox, target, request, call);
 }
 
@@ -61,7 +54,7 @@ void envd_start(struct sandbox *sandbox, const char *const *argv, envd_receiver 
     cleanup_free char *keepalive =
         format("Keepalive-Ping-Interval: %" PRId64, MAX(patience / 4 / SECOND, 1));
     cleanup_json json_object *start = must(json_object_new_object());
-    json_object *process = json_put(start, "process", json_object_new_object());
+    json_object *process = json_put_object(start, "process");
     const struct http_request request = {
         .headers = (const char *[]){"Content-Type: application/connect+json", CONNECT_VERSION,
                                     AS_ROOT, keepalive, NULL},
@@ -73,7 +66,7 @@ void envd_start(struct sandbox *sandbox, const char *const *argv, envd_receiver 
     json_put(process, "cmd", json_text(argv[0]));
     json_put(process, "args", json_texts(argv + 1));
     json_put(process, "cwd", json_text("/"));
-    json_put(start, "stdin", json_object_new_boolean(true));
+    json_put_flag(start, "stdin", true);
 
     envd_call_free(call);
     events_add_frame(&call->body, json_line(start));

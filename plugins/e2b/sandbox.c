@@ -20,12 +20,11 @@ static json_object *describe(const struct sandbox *sandbox, int64_t lifetime)
 
     json_put(body, "templateID", json_text(sandbox->api.settings->template));
     json_put(body, "timeout", json_object_new_int64(whole_seconds(lifetime)));
-    json_put(body, "autoPause", json_object_new_boolean(false));
-    json_put(body, "allow_internet_access", json_object_new_boolean(sandbox->box->network));
-    json_put(json_put(body, "network", json_object_new_object()), "allowPublicTraffic",
+    json_put_flag(body, "autoPause", false);
+    json_put_flag(body, "allow_internet_access", sandbox->box->network);
+    json_put(json_put_object(body, "network"), "allowPublicTraffic",
              json_object_new_boolean(false));
-    json_put(json_put(body, "metadata", json_object_new_object()), TAG,
-             json_text(sandbox->box->id));
+    json_put(json_put_object(body, "metadata"), TAG, json_text(sandbox->box->id));
     return body;
 }
 
@@ -80,7 +79,7 @@ int sandbox_create(struct sandbox *sandbox, struct error *error)
     api_send(&sandbox->api, "POST", "/v2/sandboxes", json_line(body), &call);
     if (lacks_route(&call)) {
         /* Self-hosted servers may have only the first route, where envd's token is optional. */
-        json_put(body, "secure", json_object_new_boolean(true));
+        json_put_flag(body, "secure", true);
         api_send(&sandbox->api, "POST", "/sandboxes", json_line(body), &call);
     }
     if (!reply_is_good(&call))

@@ -17,22 +17,22 @@ static json_object *mount_options(const struct mount *mount)
 
 static void describe_mounts(const struct plan *plan, json_object *body)
 {
-    json_object *mounts = json_put(body, "mounts", must(json_object_new_array()));
+    json_object *mounts = json_put_array(body, "mounts");
 
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct mount *wanted = &plan->mounts[i];
-        json_object *mount = add_object(mounts);
+        json_object *mount = json_append_object(mounts);
 
         json_put(mount, "type", json_text(wanted->source ? "bind" : "tmpfs"));
         json_put(mount, "source", json_text(wanted->source ?: "tmpfs"));
         json_put(mount, "destination", json_text(wanted->target));
         json_put(mount, "options", mount_options(wanted));
     }
-    put_flag(body, "read_only_filesystem", true);
-    put_flag(body, "read_write_tmpfs", false);
+    json_put_flag(body, "read_only_filesystem", true);
+    json_put_flag(body, "read_write_tmpfs", false);
     json_put(body, "image_volume_mode", json_text("ignore"));
-    put_flag(body, "use_image_hosts", true); /* the plan has its own, and its own passwd */
-    put_flag(body, "manage_password", false);
+    json_put_flag(body, "use_image_hosts", true); /* the plan has its own, and its own passwd */
+    json_put_flag(body, "manage_password", false);
 }
 
 static void describe_process(const struct plan *plan, json_object *body)
@@ -41,15 +41,15 @@ static void describe_process(const struct plan *plan, json_object *body)
     json_put(body, "user", json_text(BOX_USER));
     json_put(body, "work_dir", json_text("/"));
     json_put(body, "hostname", json_text(BOX_HOSTNAME));
-    json_put(put_object(body, "healthconfig"), "Test", JSON_TEXTS("NONE"));
+    json_put(json_put_object(body, "healthconfig"), "Test", JSON_TEXTS("NONE"));
     json_put(body, "systemd", json_text("false"));
     json_put(body, "sdnotifyMode", json_text("ignore"));
     json_put(body, "unsetenv", JSON_TEXTS("container", "TERM"));
-    put_flag(body, "env_host", false);
-    put_flag(body, "httpproxy", false);
-    put_flag(body, "init", false); /* the guest must be PID 1 */
-    put_flag(body, "stdin", true);
-    put_number(body, "stop_timeout", 0);
+    json_put_flag(body, "env_host", false);
+    json_put_flag(body, "httpproxy", false);
+    json_put_flag(body, "init", false); /* the guest must be PID 1 */
+    json_put_flag(body, "stdin", true);
+    json_put_number(body, "stop_timeout", 0);
 }
 
 static void describe_confinement(const struct engine *engine, json_object *body)
@@ -58,29 +58,29 @@ static void describe_confinement(const struct engine *engine, json_object *body)
     static const char *const namespaces[] = {"pidns", "ipcns", "utsns"};
 
     for (size_t i = 0; i < COUNT(namespaces); i++)
-        json_put(put_object(body, namespaces[i]), "nsmode", json_text("private"));
-    json_put(put_object(body, "netns"), "nsmode",
+        json_put(json_put_object(body, namespaces[i]), "nsmode", json_text("private"));
+    json_put(json_put_object(body, "netns"), "nsmode",
              json_text(engine->box->network ? "private" : "none"));
-    put_flag(body, "remove", true);
-    put_flag(body, "no_new_privileges", true);
+    json_put_flag(body, "remove", true);
+    json_put_flag(body, "no_new_privileges", true);
     json_put(body, "cap_drop", JSON_TEXTS("ALL"));
-    json_put(put_object(body, "log_configuration"), "driver", json_text("none"));
+    json_put(json_put_object(body, "log_configuration"), "driver", json_text("none"));
     json_put(body, "oci_runtime", json_text(engine->runtime));
     json_put(body, "cgroup_parent", json_text(engine->cgroup_parent));
 }
 
 static void describe_limits(const struct plan *plan, json_object *limits)
 {
-    json_object *memory = put_object(limits, "memory");
+    json_object *memory = json_put_object(limits, "memory");
 
-    put_number(memory, "limit", plan->memory);
-    put_number(memory, "swap", plan->memory); /* memory and swap together */
-    put_number(put_object(limits, "pids"), "limit", plan->pids);
+    json_put_number(memory, "limit", plan->memory);
+    json_put_number(memory, "swap", plan->memory); /* memory and swap together */
+    json_put_number(json_put_object(limits, "pids"), "limit", plan->pids);
     if (plan->cpu_quota > 0) {
-        json_object *cpu = put_object(limits, "cpu");
+        json_object *cpu = json_put_object(limits, "cpu");
 
-        put_number(cpu, "quota", plan->cpu_quota);
-        put_number(cpu, "period", plan->cpu_period);
+        json_put_number(cpu, "quota", plan->cpu_quota);
+        json_put_number(cpu, "period", plan->cpu_period);
     }
 }
 
@@ -92,7 +92,7 @@ static int describe(struct engine *engine, const struct plan *plan, json_object 
     json_put(body, "labels", json_object_get(plan->labels));
     describe_process(plan, body);
     describe_confinement(engine, body);
-    describe_limits(plan, put_object(body, "resource_limits"));
+    describe_limits(plan, json_put_object(body, "resource_limits"));
     describe_mounts(plan, body);
     return 0;
 }

@@ -176,6 +176,18 @@ static void set_callbacks(CURL *easy, struct http_call *call)
     curl_easy_setopt(easy, CURLOPT_NOPROGRESS, (long)(call->request.patience == 0));
 }
 
+static void set_form(CURL *easy, struct http_call *call)
+{
+    call->form = must(curl_mime_init(easy));
+
+    curl_mimepart *part = must(curl_mime_addpart(call->form));
+    curl_mime_name(part, "file");
+    curl_mime_filename(part, call->request.form_file);
+    curl_mime_data_cb(part, (curl_off_t)call->request.body_size, give_body, refuse_resending, NULL,
+                      call);
+    curl_easy_setopt(easy, CURLOPT_MIMEPOST, call->form);
+}
+
 void http_begin(struct http_client *client, const struct http_request *request,
                 struct http_call *call)
 {
@@ -202,6 +214,8 @@ void http_begin(struct http_client *client, const struct http_request *request,
     set_route(call->easy, client, request->url);
     set_request(call->easy, request);
     set_callbacks(call->easy, call);
+    if (request->form_file)
+        set_form(call->easy, call);
     if (curl_multi_add_handle(client->multi, call->easy) != CURLM_OK)
         must(NULL);
 }
@@ -264,20 +278,16 @@ const char *http_header(const struct http_call *call, const char *name)
 
 char *http_escape(const char *text)
 {
-    cleanup_buffer struct buffer escaped = {0};
+    char *escaped = must(curl_easy_escape(NULL, text, 0)), *copy = must(strdup(escaped));
 
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        if (*c < 0x80 && (isalnum(*c) || strchr("-._~", *c)))
-            buffer_add(&escaped, c, 1);
-        else
-            buffer_printf(&escaped, "%%%02X", *c);
-    }
-    return must(strdup(buffer_text(&escaped)));
+    curl_free(escaped);
+    return copy;
 }
 
 void http_call_free(struct http_call *call)
 {
     detach(call);
+    curl_mime_free(call->form);
     curl_slist_free_all(call->sent_headers);
     strings_free(&call->headers);
     buffer_free(&call->body);

@@ -21,9 +21,10 @@ struct http_request {
     const char *const *headers; /* "Name: value"; NULL ends; may be NULL */
     const void *body;           /* not copied: it must outlive the call */
     size_t body_size;
-    int64_t timeout;  /* microseconds for the whole call; 0 for no limit */
-    int64_t patience; /* microseconds for which no byte need move; 0 for no limit */
-    size_t limit;     /* on the reply's body, where it is kept; 0 means 1 MiB */
+    const char *form_file; /* send the body as a form's one file, with this name; or NULL */
+    int64_t timeout;       /* microseconds for the whole call; 0 for no limit */
+    int64_t patience;      /* microseconds for which no byte need move; 0 for no limit */
+    size_t limit;          /* on the reply's body, where it is kept; 0 means 1 MiB */
 
     /* Optional. Takes the body of a 2xx reply as it arrives, which is then not kept. */
     int (*receive)(void *context, const char *data, size_t size, struct error *error);
@@ -53,6 +54,7 @@ struct http_call {
     struct http_client *client;
     struct http_request request;
     struct curl_slist *sent_headers;
+    curl_mime *form;
     struct strings headers;
     CURL *easy;
     size_t given;

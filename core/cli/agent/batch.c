@@ -5,7 +5,6 @@
 #include "cli/terminal.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <sys/stat.h>
 
 #define PROGRESS_INTERVAL (100 * MILLISECOND)
@@ -82,13 +81,6 @@ static void watch(struct server *server)
 }
 
 const struct dialect batch_dialect = {.hear = hear, .answer = answer, .watch = watch};
-
-static size_t usable_cores(void)
-{
-    cpu_set_t cores;
-
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
-}
 
 static int batch_main(const struct options *options)
 {

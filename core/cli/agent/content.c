@@ -146,6 +146,6 @@ json_object *content_result(const struct request *request)
     json_put(text, "type", json_text("text"));
     json_put(text, "text", json_text(json_line(result)));
     json_put(outer, "structuredContent", result);
-    json_put(outer, "isError", json_object_new_boolean(request->result.exit_code != 0));
+    json_put_flag(outer, "isError", request->result.exit_code != 0);
     return outer;
 }

@@ -164,9 +164,9 @@ static void list_tools(const struct message *message)
 
         /* Only over the network can a program change anything that outlasts its box. */
         json_object *hints = json_put_object(tool, "annotations");
-        json_put(hints, "readOnlyHint", json_object_new_boolean(!tier->network));
-        json_put(hints, "destructiveHint", json_object_new_boolean(tier->network));
-        json_put(hints, "openWorldHint", json_object_new_boolean(tier->network));
+        json_put_flag(hints, "readOnlyHint", !tier->network);
+        json_put_flag(hints, "destructiveHint", tier->network);
+        json_put_flag(hints, "openWorldHint", tier->network);
     }
     succeed(message, result);
 }

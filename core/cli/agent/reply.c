@@ -65,24 +65,6 @@ json_object *json_base64(const struct buffer *contents)
     return spelt_as(quoted.block);
 }
 
-json_object *json_put_object(json_object *object, const char *key)
-{
-    return json_put(object, key, must(json_object_new_object()));
-}
-
-json_object *json_put_array(json_object *object, const char *key)
-{
-    return json_put(object, key, must(json_object_new_array()));
-}
-
-json_object *json_append_object(json_object *array)
-{
-    json_object *object = must(json_object_new_object());
-
-    json_object_array_add(array, object);
-    return object;
-}
-
 void add_json_line(struct buffer *out, json_object *json)
 {
     const char *line = json_line(json);

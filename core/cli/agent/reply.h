@@ -13,10 +13,5 @@ char *json_echo(json_object *id);
 /* A string that is never searched for characters to escape, which is slower than encoding it. */
 json_object *json_base64(const struct buffer *contents);
 
-/* These add an empty container and return it, to be filled. */
-json_object *json_put_object(json_object *object, const char *key);
-json_object *json_put_array(json_object *object, const char *key);
-json_object *json_append_object(json_object *array);
-
 /* Adds `json` as a line, and releases it. */
 void add_json_line(struct buffer *out, json_object *json);

@@ -89,12 +89,6 @@ static struct lh_entry *first_member(json_object *object)
     return object ? json_object_get_object(object)->head : NULL;
 }
 
-/* `array` may be NULL. */
-static size_t length(json_object *array)
-{
-    return array ? json_object_array_length(array) : 0;
-}
-
 static int check_fields(json_object *object, const struct field *fields, const char *what,
                         struct error *error)
 {
@@ -154,7 +148,7 @@ static int read_program(struct request *request, json_object *object, struct err
 
     read_bytes(object, "code", &request->job.code);
     read_bytes(object, "stdin", &request->inputs.stdin_bytes);
-    for (size_t i = 0; i < length(files); i++)
+    for (size_t i = 0; i < json_count(files); i++)
         if (read_input_file(json_object_array_get_idx(files, i), &request->inputs, error) < 0)
             return fail_within(error, "files[%zu]", i);
     return job_check(&request->job, error);
@@ -229,7 +223,7 @@ int request_read(struct request *request, json_object *json, struct error *error
         read_name(json, "tier", &request->tier, &job->tier, error) < 0 ||
         read_name(json, "language", &request->language, &job->language, error) < 0)
         return -1;
-    for (size_t i = 0; i < length(args); i++)
+    for (size_t i = 0; i < json_count(args); i++)
         if (read_argument(json_object_array_get_idx(args, i), &job->args, error) < 0)
             return -1;
     for (struct lh_entry *each = first_member(env); each; each = each->next)

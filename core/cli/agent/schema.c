@@ -37,7 +37,7 @@ static void add_tool(json_object *tools, enum api api, const struct language *la
 
     /* A strict schema can have no optional arguments. */
     if (api == OPENAI_RESPONSES)
-        json_put(tool, "strict", json_object_new_boolean(false));
+        json_put_flag(tool, "strict", false);
 }
 
 static int schema_main(const struct options *options)

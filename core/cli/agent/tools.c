@@ -68,7 +68,7 @@ static json_object *object_schema(void)
 
 static json_object *closed(json_object *schema)
 {
-    json_put(schema, "additionalProperties", json_object_new_boolean(false));
+    json_put_flag(schema, "additionalProperties", false);
     return schema;
 }
 

@@ -107,7 +107,7 @@ static bool survey_tier(const struct runner *runner, const struct options *optio
         usable = time_runs(runner, tier, options->runs ?: DEFAULT_RUNS, column, &error) == 0;
     json_put(column, "error", usable ? NULL : json_text(error.text));
 
-    json_object *rows = json_put(column, "tests", must(json_object_new_array()));
+    json_object *rows = json_put_array(column, "tests");
     if (attack)
         sound &= run_probes(runner, tier, attacks, !usable, rows);
     if (options->conformance)
@@ -186,7 +186,7 @@ int survey_main(const struct options *options, bool attack, bool time)
     cleanup_runner struct runner runner = NO_RUNNER;
     cleanup_strings struct strings tiers = {0};
     cleanup_json json_object *report = must(json_object_new_object());
-    json_object *columns = json_put(report, "tiers", must(json_object_new_array()));
+    json_object *columns = json_put_array(report, "tiers");
     struct error error;
     bool sound = true;
 

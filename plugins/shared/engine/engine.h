@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "shared/engine/body.h"
+#include "common/json.h"
 #include "shared/engine/decode.h"
 #include "shared/http.h"
 

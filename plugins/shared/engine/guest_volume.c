@@ -135,7 +135,7 @@ static int create_upload_container(struct engine *engine, struct error *error)
     json_put(body, "Entrypoint", JSON_TEXTS("/never-started"));
     json_put(body, "User", json_text("0:0"));
     json_put(body, "Labels", sweep_labels(engine));
-    json_object *host = put_object(body, "HostConfig");
+    json_object *host = json_put_object(body, "HostConfig");
     json_put(host, "Binds", JSON_TEXTS(bind));
     json_put(host, "NetworkMode", json_text("none"));
     return container_create(engine, body, false, error);

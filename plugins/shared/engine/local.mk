@@ -4,7 +4,6 @@ libengine_a_SOURCES = \
 	plugins/shared/engine/api.c \
 	plugins/shared/engine/attach.c \
 	plugins/shared/engine/backend.c \
-	plugins/shared/engine/body.h \
 	plugins/shared/engine/container.c \
 	plugins/shared/engine/decode.c plugins/shared/engine/decode.h \
 	plugins/shared/engine/engine.h \

@@ -13,8 +13,7 @@
 
 #define OWNER_LABEL "sbx.owner"
 #define START_BY_LABEL "sbx.start-by"
-#define HAS_BOX_LABEL "%22label%22:%5B%22" BOX_LABEL "%22%5D"
-#define IS_UNUSED "%22dangling%22:%5B%22true%22%5D"
+#define HAS_BOX_LABEL "\"label\":[\"" BOX_LABEL "\"]"
 
 /* More requests than lie between a container's plan and its start. */
 #define REQUESTS_TO_START 10
@@ -73,10 +72,11 @@ static void sweep_containers(struct engine *engine)
 {
     cleanup_json json_object *found = NULL;
     const struct api_request list = {"list containers", "GET", true, .reply = &found};
+    cleanup_free char *filters = http_escape("{" HAS_BOX_LABEL "}");
     struct error ignored;
 
-    api_call(engine, &list, &ignored, "/containers/json?all=1&filters=%%7B%s%%7D", HAS_BOX_LABEL);
-    for (size_t i = 0; !engine->lost && i < count_items(found); i++) {
+    api_call(engine, &list, &ignored, "/containers/json?all=1&filters=%s", filters);
+    for (size_t i = 0; !engine->lost && i < json_count(found); i++) {
         json_object *container = json_object_array_get_idx(found, i);
         json_object *labels = json_member(container, "Labels", json_type_object);
         /* By name, since an image that was committed from a box passes the labels on. */
@@ -94,12 +94,13 @@ static void sweep_volumes(struct engine *engine)
     cleanup_json json_object *reply = NULL;
     const struct api_request list = {"list volumes", "GET", .reply = &reply};
     const struct api_request delete = {"remove a volume", "DELETE"};
+    cleanup_free char *filters = http_escape("{" HAS_BOX_LABEL ",\"dangling\":[\"true\"]}");
     struct error ignored;
 
-    api_call(engine, &list, &ignored, "/volumes?filters=%%7B%s,%s%%7D", HAS_BOX_LABEL, IS_UNUSED);
+    api_call(engine, &list, &ignored, "/volumes?filters=%s", filters);
 
     json_object *found = json_member(reply, "Volumes", json_type_array);
-    for (size_t i = 0; !engine->lost && i < count_items(found); i++) {
+    for (size_t i = 0; !engine->lost && i < json_count(found); i++) {
         const char *name = json_member_text(json_object_array_get_idx(found, i), "Name") ?: "";
         cleanup_free char *escaped = http_escape(name);
 

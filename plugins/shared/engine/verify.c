@@ -67,7 +67,7 @@ static int verify_isolation(const struct engine *engine, json_object *host, json
 
     if (!is_true(host, "ReadonlyRootfs"))
         breach = "its root";
-    for (size_t i = 0; i < count_items(mounts); i++) {
+    for (size_t i = 0; i < json_count(mounts); i++) {
         json_object *mount = json_object_array_get_idx(mounts, i);
 
         if (is_true(mount, "RW"))
