@@ -5,15 +5,15 @@ noinst_LIBRARIES += libcommon.a
 libcommon_a_SOURCES = \
 	core/common/base.c core/common/base.h \
 	core/common/buffer.c core/common/buffer.h \
+	core/common/frame.c core/common/frame.h \
 	core/common/io.c core/common/io.h \
 	core/common/json.c core/common/json.h \
+	core/common/protocol.c core/common/protocol.h \
 	core/common/text.c core/common/text.h \
 	core/common/tree.c core/common/tree.h
 
 noinst_LIBRARIES += libcore.a
 libcore_a_SOURCES = \
-	core/common/frame.c core/common/frame.h \
-	core/common/protocol.c core/common/protocol.h \
 	core/policy/limits.c core/policy/limits.h \
 	core/policy/parse.c \
 	core/policy/policy.c core/policy/policy.h \
@@ -25,40 +25,46 @@ libcore_a_SOURCES = \
 	core/plugin/describe.c core/plugin/describe.h \
 	core/plugin/folder.h \
 	core/plugin/host.c \
-	core/plugin/step.c core/plugin/step.h \
 	core/plugin/keeper.c core/plugin/keeper.h \
 	core/plugin/load.c core/plugin/load.h \
+	core/plugin/spawn.c core/plugin/spawn.h \
+	core/plugin/step.c core/plugin/step.h \
+	core/run/backend.c core/run/backend.h \
 	core/run/box.c core/run/box.h \
-	core/run/exchange.c core/run/exchange.h \
-	core/run/report.c core/run/report.h \
 	core/run/job.c core/run/job.h \
+	core/run/job_io.h \
+	core/run/lane.c core/run/lane.h \
+	core/run/report.c core/run/report.h \
 	core/run/result.c core/run/result.h \
 	core/run/run.c core/run/run.h \
+	core/run/secrets.c core/run/secrets.h \
 	core/run/stack.c core/run/stack.h \
+	core/run/timer.c core/run/timer.h \
 	core/run/warm.c core/run/warm.h \
 	core/broker/broker.c core/broker/broker.h \
 	core/broker/client.c core/broker/client.h \
+	core/broker/connection.c core/broker/connection.h \
 	core/broker/listen.c core/broker/listen.h \
-	core/broker/message.c core/broker/message.h \
+	core/broker/pass_fd.c core/broker/pass_fd.h \
 	core/broker/pool.c \
 	core/broker/process.c \
 	core/broker/queue.c \
 	core/broker/state.h \
 	core/broker/worker.c core/broker/worker.h \
 	core/cli/capture.c core/cli/capture.h \
-	core/cli/options.c core/cli/options.h \
+	core/cli/check.c \
+	core/cli/doctor.c \
 	core/cli/inputs.c core/cli/inputs.h \
+	core/cli/options.c core/cli/options.h \
+	core/cli/plugin.c \
+	core/cli/run.c \
 	core/cli/runner.c core/cli/runner.h \
+	core/cli/serve.c \
 	core/cli/terminal.c core/cli/terminal.h \
 	core/cli/selftest/canary.c core/cli/selftest/canary.h \
 	core/cli/selftest/probe.c core/cli/selftest/probe.h \
-	core/cli/selftest/survey.c core/cli/selftest/survey.h \
-	core/cli/check.c \
-	core/cli/doctor.c \
-	core/cli/plugin.c \
-	core/cli/run.c \
 	core/cli/selftest/selftest.c \
-	core/cli/serve.c
+	core/cli/selftest/survey.c core/cli/selftest/survey.h
 
 CORE_LIBS = libcore.a libcommon.a $(LIBCONFIG_LIBS) $(JSON_LIBS)
 
@@ -79,14 +85,12 @@ sbx_LDADD = $(CORE_LIBS)
 # Turns the file in the first prerequisite into a C string.
 EMBED = $(AM_V_GEN)$(MKDIR_P) gen && $(SED) 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $< >$@
 
-BUILT_SOURCES += gen/default_policy.h gen/warm_python.h gen/selftest_probes.h
+BUILT_SOURCES += gen/default_policy.h gen/selftest_probes.h
 gen/default_policy.h: conf/policy.conf
-	$(EMBED)
-gen/warm_python.h: core/guest/python/warm.py
 	$(EMBED)
 gen/selftest_probes.h: core/cli/selftest/probes.py
 	$(EMBED)
-EXTRA_DIST += core/guest/python/warm.py core/cli/selftest/probes.py
+EXTRA_DIST += core/cli/selftest/probes.py
 
 include core/cli/agent/local.mk
 include core/guest/local.mk

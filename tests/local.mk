@@ -26,3 +26,7 @@ EXTRA_DIST += tests
 check_PROGRAMS += lib/test_inject
 lib_test_inject_SOURCES = tests/plugins/inject.c plugins/landlock/task.c core/guest/process_tree.c
 lib_test_inject_LDADD = libcommon.a
+
+check_PROGRAMS += lib/test_jobs
+lib_test_jobs_SOURCES = tests/plugins/jobs.c
+lib_test_jobs_LDADD = $(CORE_LIBS)

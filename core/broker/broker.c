@@ -1,5 +1,6 @@
 #include "broker/broker.h"
 
+#include "broker/pass_fd.h"
 #include "broker/state.h"
 #include "broker/worker.h"
 #include "plugin/describe.h"
@@ -13,14 +14,14 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-static void hear_worker(struct broker *broker, struct worker *worker)
+static void read_worker(struct broker *broker, struct worker *worker)
 {
     char news[sizeof(struct error) + 1] = "";
     ssize_t got = recv(worker->link, news, sizeof news - 1, MSG_DONTWAIT);
 
     if (worker->state == WARMING || worker->state == WAITING) {
-        pool_hear(broker, worker, news);
-    } else if (worker->state == BUSY && *news != WORKER_SPOILED) {
+        pool_take_news(broker, worker, news);
+    } else if (worker->state == BUSY && *news != WORKER_FAILED && *news != WORKER_EXPIRED) {
         worker->state = LEAVING;
         broker->last_change = now();
     }
@@ -60,16 +61,16 @@ static void reload(struct broker *broker, const char *chosen)
     fprintf(stderr, "sbx: keeping the old policy: %s\n", error.text);
 }
 
-static void hear_signal(struct broker *broker, int signals, const char *chosen)
+static void read_signal(struct broker *broker, int signals, const char *chosen)
 {
-    struct signalfd_siginfo heard;
+    struct signalfd_siginfo received;
 
-    if (read(signals, &heard, sizeof heard) != sizeof heard)
+    if (read(signals, &received, sizeof received) != sizeof received)
         return;
-    if (heard.ssi_signo == SIGCHLD) {
+    if (received.ssi_signo == SIGCHLD) {
         while (waitpid(-1, NULL, WNOHANG) > 0)
             continue;
-    } else if (heard.ssi_signo == SIGHUP) {
+    } else if (received.ssi_signo == SIGHUP) {
         reload(broker, chosen);
     } else {
         broker->draining = true;
@@ -78,22 +79,17 @@ static void hear_signal(struct broker *broker, int signals, const char *chosen)
 }
 
 /* False once a private broker's owner has gone. */
-static bool let_in(struct broker *broker, int entrance)
+static bool accept_client(struct broker *broker, int socket_fd)
 {
     cleanup_buffer struct buffer ignored = {0};
-    int fd = broker->is_private ? receive_descriptor(entrance, &ignored)
-                                : accept4(entrance, NULL, NULL, SOCK_CLOEXEC);
+    int fd = broker->is_private ? receive_descriptor(socket_fd, &ignored)
+                                : accept4(socket_fd, NULL, NULL, SOCK_CLOEXEC);
 
     if (fd >= 0)
         queue_accept(broker, fd);
     else if (errno == EMFILE || errno == ENFILE)
         usleep(10 * MILLISECOND); /* the client stays in the backlog until a run ends */
     return !broker->is_private || ignored.size > 0;
-}
-
-static void watch(struct buffer *fds, int fd, short events)
-{
-    buffer_add(fds, &(struct pollfd){fd, events}, sizeof(struct pollfd));
 }
 
 static int open_signals(const struct broker *broker)
@@ -114,9 +110,9 @@ static int open_signals(const struct broker *broker)
 }
 
 /* Closes `entrance`. */
-static int serve(struct broker *broker, const char *chosen, int entrance, struct error *error)
+static int serve(struct broker *broker, const char *chosen, int socket_fd, struct error *error)
 {
-    cleanup_close int signals = open_signals(broker), listener = entrance;
+    cleanup_close int signals = open_signals(broker), listener = socket_fd;
     cleanup_buffer struct buffer fds = {0};
     struct rlimit files;
 
@@ -129,28 +125,29 @@ static int serve(struct broker *broker, const char *chosen, int entrance, struct
         int64_t deadline = pool_refill(broker);
 
         deadline = MIN(deadline, queue_next_deadline(broker));
-        buffer_drop(&fds, fds.size);
-        watch(&fds, listener, POLLIN);
-        watch(&fds, signals, POLLIN);
+        pollfds_add(&fds, listener, POLLIN);
+        pollfds_add(&fds, signals, POLLIN);
         for (struct client *client = broker->clients; client; client = client->next)
-            watch(&fds, client->fd, client->arrival.routed ? POLLRDHUP : POLLIN);
+            pollfds_add(&fds, client->fd, client->routed ? POLLRDHUP : POLLIN);
         for (struct worker *worker = broker->workers; worker; worker = worker->next)
-            watch(&fds, worker->link, POLLIN);
+            pollfds_add(&fds, worker->link, POLLIN);
 
-        struct pollfd *first = (struct pollfd *)fds.data, *next = first + 2;
-        if (poll(first, fds.size / sizeof *first, poll_timeout(deadline)) < 0 && errno != EINTR)
+        const struct pollfd *first = pollfds_wait(&fds, deadline);
+        if (!first)
             return fail(error, "the broker cannot wait: %m");
+
+        const struct pollfd *next = first + 2;
         for (struct client *client = broker->clients; client; client = client->next)
             if (next++->revents)
-                queue_hear(client);
+                queue_read(client);
         for (struct worker *worker = broker->workers; worker; worker = worker->next)
             if (next++->revents)
-                hear_worker(broker, worker);
+                read_worker(broker, worker);
         forget_workers(broker);
-        if (first[0].revents && !let_in(broker, listener))
+        if (first[0].revents && !accept_client(broker, listener))
             break;
         if (first[1].revents)
-            hear_signal(broker, signals, chosen);
+            read_signal(broker, signals, chosen);
         if (broker->draining)
             close_fd(&listener);
         queue_dispatch(broker);

@@ -1,6 +1,6 @@
 #include "broker/client.h"
 
-#include "broker/message.h"
+#include "broker/pass_fd.h"
 
 #include <stdio.h>
 #include <sys/socket.h>
@@ -31,40 +31,83 @@ int client_connect_private(int private_broker, struct error *error)
     return steal_fd(&ours);
 }
 
-struct listening {
-    struct sink *sink;
-    struct result *result;
+/* The socket is this job's alone, so it needs no credit, and the broker bounds every wait. */
+struct transfer {
+    int fd;
+    const struct job_io *io;
+    struct buffer in, out;
+    enum source_state source_state;
 };
 
-static int hear_broker(void *context, struct frame *frame, struct error *error)
+static void transfer_free(struct transfer *transfer)
 {
-    struct listening *listening = context;
-
-    if (frame->type != FRAME_RESULT)
-        return listening->sink->take(listening->sink, frame, error);
-    if (!take_result(frame, listening->result))
-        return fail(error, "cannot read the broker's result; restart it if sbx has been upgraded");
-    return 1;
+    buffer_free(&transfer->in);
+    buffer_free(&transfer->out);
 }
 
-int client_run(int connection, const struct call *call, struct result *result, struct error *error)
+static int send_input(struct transfer *transfer, struct error *error)
 {
-    cleanup_exchange struct exchange exchange = {
-        .stream = connection,
-        .cancel = call->cancel,
-        .feed = call->feed,
-        .deadline = NEVER, /* the broker bounds the run, and the wait before it is the queue's */
-        .take = hear_broker,
-        .context = &(struct listening){call->sink, result},
-    };
+    struct source *source = transfer->io->source;
 
-    if (job_check(call->job, error) < 0)
+    while (transfer->source_state == SOURCE_MORE && transfer->out.size < FRAME_PIECE) {
+        transfer->source_state = source->fill(source, &transfer->out, error);
+        if (transfer->source_state == SOURCE_FILES_ENDED) {
+            frame_add(&transfer->out, FRAME_START, NULL, 0);
+            transfer->source_state = SOURCE_MORE;
+        }
+    }
+    if (transfer->source_state == SOURCE_FAILED)
         return -1;
-    send_request(&exchange.out, call->job);
-    frame_add(&exchange.after_files, FRAME_GO, NULL, 0);
 
-    int ending = exchange_run(&exchange, error);
-    if (ending > EXCHANGE_COMPLETE)
+    /* A broker that reads no more may still have sent the reason. */
+    if (buffer_send(&transfer->out, transfer->fd) < 0) {
+        buffer_free(&transfer->out);
+        transfer->source_state = SOURCE_ENDED;
+    }
+    return 0;
+}
+
+/* Gives 1 once the result has come. */
+static int receive_output(struct transfer *transfer, struct result *result, struct error *error)
+{
+    struct sink *sink = transfer->io->sink;
+    struct frame frame;
+    int found;
+
+    if (buffer_read(&transfer->in, transfer->fd, 2 * FRAME_PIECE) <= 0)
         return fail(error, "the broker went away during the run; see its log");
-    return ending;
+    while ((found = frame_next(&transfer->in, &frame)) > 0 && frame.type != FRAME_RESULT)
+        if (sink->take(sink, &frame, error) < 0)
+            return -1;
+    if (found < 0 || (found > 0 && !take_result(&frame, result)))
+        return fail(error, "cannot read the broker's result; restart it if sbx has been upgraded");
+    return found;
+}
+
+int client_run(int connection, const struct job *job, const struct job_io *io,
+               struct result *result, struct error *error)
+{
+    CLEANUP(transfer_free) struct transfer transfer = {connection, io};
+    int status = job_check(job, error);
+
+    if (status == 0)
+        send_job(&transfer.out, job);
+    while (status == 0 && (status = send_input(&transfer, error)) == 0) {
+        bool sending = transfer.out.size > 0 || transfer.source_state == SOURCE_MORE;
+        struct pollfd fds[] = {
+            {io->cancel, POLLRDHUP},
+            {transfer.source_state == SOURCE_WAITING ? io->source->fd : -1, POLLIN},
+            {connection, POLLIN | (sending ? POLLOUT : 0)},
+        };
+
+        if (poll(fds, COUNT(fds), -1) < 0 && errno != EINTR)
+            return fail(error, "cannot wait for the broker: %m");
+        if (fds[0].revents)
+            return fail(error, INTERRUPTED);
+        if (fds[1].revents)
+            transfer.source_state = SOURCE_MORE;
+        if (fds[2].revents & ~POLLOUT)
+            status = receive_output(&transfer, result, error);
+    }
+    return MIN(status, 0);
 }

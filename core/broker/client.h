@@ -7,4 +7,5 @@
 int client_connect(const char *socket, struct error *error);
 int client_connect_private(int private_broker, struct error *error);
 
-int client_run(int connection, const struct call *call, struct result *result, struct error *error);
+int client_run(int connection, const struct job *job, const struct job_io *io,
+               struct result *result, struct error *error);

@@ -34,27 +34,31 @@ static struct pool *pool_of(struct broker *broker, const struct worker *worker)
                           broker->policy->tiers];
 }
 
-void pool_hear(struct broker *broker, struct worker *worker, const char *news)
+void pool_take_news(struct broker *broker, struct worker *worker, const char *news)
 {
     struct pool *pool = pool_of(broker, worker);
 
-    if (*news == WORKER_READY || *news == WORKER_READY_REMOTE) {
+    if (*news == WORKER_READY) {
         worker->state = WAITING;
-        worker->expires = *news == WORKER_READY_REMOTE ? now() + REMOTE_IDLE : NEVER;
         return;
     }
-    fprintf(stderr, "sbx: the tier `%s` runs cold for now: %s\n", worker->tier,
-            *news == WORKER_SPOILED ? news + 1 : "a worker died");
-    pool->backoff = MIN(MAX(2 * pool->backoff, SECOND), BACKOFF_MAX);
-    pool->not_before = now() + pool->backoff;
+    if (*news == WORKER_EXPIRED) {
+        /* Remote boxes cost money, so no more are made until the next job. */
+        pool->wanted = false;
+    } else {
+        fprintf(stderr, "sbx: the tier `%s` runs cold for now: %s\n", worker->tier,
+                *news == WORKER_FAILED ? news + 1 : "a worker died");
+        pool->backoff = MIN(MAX(2 * pool->backoff, SECOND), BACKOFF_MAX);
+        pool->not_before = now() + pool->backoff;
+    }
     worker_retire(worker);
 }
 
-struct worker *pool_take(struct broker *broker, const struct tier *tier, const struct job *job)
+struct worker *pool_take(struct broker *broker, const struct tier *tier, const struct route *route)
 {
     struct pool *pool = &broker->pools[tier - broker->policy->tiers];
 
-    if (broker->draining || !warm_suits(tier, job))
+    if (broker->draining || !warm_suits(tier, route))
         return NULL;
     pool->wanted = true;
     for (struct worker *worker = broker->workers; worker; worker = worker->next) {
@@ -66,33 +70,17 @@ struct worker *pool_take(struct broker *broker, const struct tier *tier, const s
     return NULL;
 }
 
-/* Remote boxes cost money, so once they expire no more are made until the next request. */
-static int64_t expire(struct broker *broker)
-{
-    int64_t next = NEVER;
-
-    for (struct worker *worker = broker->workers; worker; worker = worker->next) {
-        if (worker->state == WAITING && now() >= worker->expires) {
-            pool_of(broker, worker)->wanted = false;
-            worker_retire(worker);
-        } else if (worker->state == WAITING) {
-            next = MIN(next, worker->expires);
-        }
-    }
-    return next;
-}
-
-static int count(const struct broker *broker, int state, const struct tier *tier)
+static int count(const struct broker *broker, enum worker_state state, const struct tier *tier)
 {
     int found = 0;
 
     for (const struct worker *worker = broker->workers; worker; worker = worker->next)
-        found += (int)worker->state == state && (!tier || equal(worker->tier, tier->name));
+        found += worker->state == state && (!tier || equal(worker->tier, tier->name));
     return found;
 }
 
 /* The wanted pool that has the fewest boxes, and is short of some. */
-static const struct tier *neediest(const struct broker *broker, int64_t *next)
+static const struct tier *emptiest_pool(const struct broker *broker, int64_t *next)
 {
     const struct tier *chosen = NULL;
     int fewest = RUNS_MAX;
@@ -116,10 +104,10 @@ static const struct tier *neediest(const struct broker *broker, int64_t *next)
 
 int64_t pool_refill(struct broker *broker)
 {
-    int64_t next = expire(broker);
+    int64_t next = NEVER;
     struct error error;
 
-    for (const struct tier *tier; (tier = neediest(broker, &next));) {
+    for (const struct tier *tier; (tier = emptiest_pool(broker, &next));) {
         int64_t calm_for = now() - broker->last_change;
         int busy = calm_for < SETTLED ? count(broker, BUSY, NULL) : 0;
 

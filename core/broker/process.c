@@ -20,10 +20,9 @@ struct worker *worker_start(struct broker *broker, const struct tier *tier,
         close_others((int[]){link[1], client ? client->fd : -1}, 2);
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != self)
             _exit(EXIT_REFUSED);
-        if (client)
-            worker_serve(broker->policy, link[1], client->fd, &client->route);
-        else
-            worker_wait(broker->policy, link[1], tier);
+        worker_main(&(struct worker_args){broker->policy, tier, link[1], client ? client->fd : -1,
+                                          client ? client->received : (struct buffer){0},
+                                          broker->is_private});
         _exit(0);
     }
     close_fd(&link[1]);

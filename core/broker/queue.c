@@ -1,7 +1,8 @@
 /* Clients, from their connecting until a worker has them. A client that is done has fd -1. */
 #include "broker/state.h"
 
-#include "broker/worker.h"
+#include "broker/connection.h"
+#include "broker/pass_fd.h"
 
 #include <sys/socket.h>
 
@@ -9,7 +10,7 @@
 #define SILENT_MAX 256
 #define SILENT_SECONDS 5
 
-static void turn_away(struct client *client, const char *reason)
+static void refuse(struct client *client, const char *reason)
 {
     struct error error;
 
@@ -18,9 +19,9 @@ static void turn_away(struct client *client, const char *reason)
     close_fd(&client->fd);
 }
 
-static bool is_among(const struct client *client, bool routed)
+static bool is_at_stage(const struct client *client, bool routed)
 {
-    return client->fd >= 0 && client->arrival.routed == routed;
+    return client->fd >= 0 && client->routed == routed;
 }
 
 static size_t count_from(const struct client *first, bool routed, const uid_t *uid)
@@ -28,18 +29,18 @@ static size_t count_from(const struct client *first, bool routed, const uid_t *u
     size_t count = 0;
 
     for (const struct client *client = first; client; client = client->next)
-        count += is_among(client, routed) && (!uid || client->uid == *uid);
+        count += is_at_stage(client, routed) && (!uid || client->uid == *uid);
     return count;
 }
 
 /* The oldest client of the caller who has the most. */
-static struct client *greediest(const struct broker *broker, bool routed)
+static struct client *oldest_of_busiest(const struct broker *broker, bool routed)
 {
     struct client *chosen = NULL;
     size_t most = 0;
 
     for (struct client *client = broker->clients; client; client = client->next) {
-        size_t count = is_among(client, routed) ? count_from(client, routed, &client->uid) : 0;
+        size_t count = is_at_stage(client, routed) ? count_from(client, routed, &client->uid) : 0;
 
         if (count > 0 && count >= most) {
             most = count;
@@ -55,14 +56,14 @@ static void shed(struct broker *broker, bool routed, size_t limit)
     struct client *victim;
 
     while (!broker->is_private && count_from(broker->clients, routed, NULL) > limit &&
-           (victim = greediest(broker, routed))) {
+           (victim = oldest_of_busiest(broker, routed))) {
         /* Of the silent, the oldest is least likely to speak. In the queue, the newest has waited
          * least. */
         for (struct client *later = victim; routed && later; later = later->next)
-            if (is_among(later, routed) && later->uid == victim->uid)
+            if (is_at_stage(later, routed) && later->uid == victim->uid)
                 victim = later;
-        turn_away(victim, "the broker is busy and its queue is full; try again shortly, or ask the "
-                          "admin to raise `max_runs` or `queue`");
+        refuse(victim, "the broker is busy and its queue is full; try again shortly, or ask the "
+                       "admin to raise `max_runs` or `queue`");
     }
 }
 
@@ -80,25 +81,24 @@ void queue_accept(struct broker *broker, int fd)
         end = &(*end)->next;
     *end = must(malloc(sizeof **end));
     **end = (struct client){.fd = fd, .uid = peer.uid, .deadline = now() + SILENT_SECONDS * SECOND};
-    queue_hear(*end);
+    queue_read(*end);
     shed(broker, false, SILENT_MAX);
 }
 
 /* Whatever follows the route in these few bytes goes to the worker with it. */
-void queue_hear(struct client *client)
+void queue_read(struct client *client)
 {
-    struct error error;
-    ssize_t got = client->arrival.routed
-                      ? 0
-                      : buffer_read(&client->route, client->fd, ROUTE_MAX - client->route.size);
+    struct buffer *received = &client->received;
+    ssize_t got =
+        client->routed ? 0 : buffer_read(received, client->fd, ROUTE_MAX - received->size);
+    int found = got > 0 ? peek_route(received, &client->route) : 0;
 
-    if (got > 0) {
-        buffer_add(&client->arrival.in, client->route.data + client->route.size - got, (size_t)got);
-        if (arrival_take(&client->arrival, &error) < 0)
-            turn_away(client, error.text);
-        else if (client->arrival.routed)
-            client->deadline = NEVER;
-    } else if (got == 0 || errno != EAGAIN) {
+    if (found > 0) {
+        client->routed = true;
+        client->deadline = NEVER;
+    } else if (found < 0) {
+        refuse(client, UNREADABLE_JOB);
+    } else if (got == 0 || (got < 0 && errno != EAGAIN)) {
         close_fd(&client->fd);
     }
 }
@@ -131,18 +131,18 @@ static bool has_room(const struct broker *broker, const struct tier *tier, struc
 
 static void hand_over(struct broker *broker, struct client *client, const struct tier *tier)
 {
-    struct worker *worker = pool_take(broker, tier, &client->arrival.job);
+    struct worker *worker = pool_take(broker, tier, &client->route);
     struct error error;
 
-    if (worker &&
-        send_descriptor(worker->link, client->fd, client->route.data, client->route.size) < 0) {
+    if (worker && send_descriptor(worker->link, client->fd, client->received.data,
+                                  client->received.size) < 0) {
         worker_retire(worker);
         worker = NULL;
     }
     if (!worker)
         worker = worker_start(broker, tier, client, &error);
     if (!worker) {
-        turn_away(client, error.text);
+        refuse(client, error.text);
         return;
     }
     worker->state = BUSY;
@@ -160,13 +160,13 @@ static bool dispatch_one(struct broker *broker)
     struct error error;
 
     for (struct client *client = broker->clients; client && fewest > 0; client = client->next) {
-        if (!is_among(client, true))
+        if (!is_at_stage(client, true))
             continue;
 
         /* Looked up each time, since the policy may have been reloaded. */
-        const struct tier *tier = policy_tier(broker->policy, client->arrival.tier, &error);
+        const struct tier *tier = policy_tier(broker->policy, client->route.tier, &error);
         if (!tier) {
-            turn_away(client, error.text);
+            refuse(client, error.text);
             continue;
         }
 
@@ -189,13 +189,12 @@ void queue_dispatch(struct broker *broker)
     shed(broker, true, (size_t)broker->policy->broker.queue);
     for (struct client **link = &broker->clients, *client; (client = *link);) {
         if (client->fd >= 0 && now() >= client->deadline)
-            turn_away(client, "the request did not arrive in time");
+            refuse(client, "the request did not arrive in time");
         if (client->fd >= 0) {
             link = &client->next;
         } else {
             *link = client->next;
-            buffer_free(&client->route);
-            arrival_free(&client->arrival);
+            buffer_free(&client->received);
             free(client);
         }
     }

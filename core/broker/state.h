@@ -1,29 +1,32 @@
 /* What the broker knows. Private to this folder. */
 #pragma once
 
-#include "broker/message.h"
+#include "common/io.h"
+#include "policy/policy.h"
 
 struct client {
     struct client *next; /* in order of arrival */
     int fd;
     uid_t uid;
-    struct buffer route;    /* the bytes that have been read */
-    struct arrival arrival; /* what they say; once it is routed, the client is in the queue */
+    struct buffer received;
+    bool routed; /* it has said what it wants, and is in the queue */
+    struct route route;
     int64_t deadline;
+};
+
+enum worker_state {
+    WARMING,
+    WAITING,
+    BUSY,
+    LEAVING
 };
 
 struct worker {
     struct worker *next; /* in order of starting */
     int link;
-    enum {
-        WARMING,
-        WAITING,
-        BUSY,
-        LEAVING
-    } state;
+    enum worker_state state;
     char tier[NAME_LENGTH_MAX + 1];
-    uid_t uid;       /* of its client, while it is busy */
-    int64_t expires; /* while it waits */
+    uid_t uid; /* of its client, while it is busy */
 };
 
 struct pool {
@@ -42,7 +45,7 @@ struct broker {
     int64_t last_change; /* when a run last began or ended */
 };
 
-/* Forks a worker for `client`, or a warm one if that is NULL. */
+/* process.c: forks a worker for `client`, or a warm one if that is NULL. */
 struct worker *worker_start(struct broker *broker, const struct tier *tier,
                             const struct client *client, struct error *error);
 
@@ -51,14 +54,14 @@ void worker_retire(struct worker *worker);
 
 /* queue.c */
 void queue_accept(struct broker *broker, int fd);
-void queue_hear(struct client *client);
+void queue_read(struct client *client);
 void queue_dispatch(struct broker *broker);
 int64_t queue_next_deadline(const struct broker *broker);
 
 /* pool.c */
 void pool_reset(struct broker *broker);
-void pool_hear(struct broker *broker, struct worker *worker, const char *news);
-struct worker *pool_take(struct broker *broker, const struct tier *tier, const struct job *job);
+void pool_take_news(struct broker *broker, struct worker *worker, const char *news);
+struct worker *pool_take(struct broker *broker, const struct tier *tier, const struct route *route);
 
 /* Starts what is missing, if this is a good moment. Gives the time to be called again. */
 int64_t pool_refill(struct broker *broker);

@@ -2,7 +2,6 @@
 
 #include "cli/terminal.h"
 #include "common/tree.h"
-#include "plugin/keeper.h"
 
 #include <fcntl.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/json.h"
-#include "run/exchange.h"
+#include "run/job_io.h"
 #include "run/result.h"
 
 /* JSON has to hold a whole result at once, so output and files that are kept have a limit. */

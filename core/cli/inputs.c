@@ -9,8 +9,8 @@
 struct input {
     enum file_kind kind;
     char *path;             /* in the work folder */
-    char *source;           /* on the host, or NULL */
-    struct buffer contents; /* if there is no source; a link's target */
+    char *host_path;        /* on the host, or NULL */
+    struct buffer contents; /* if there is no host_path; a link's target */
     uint64_t size;
 };
 
@@ -46,7 +46,7 @@ int inputs_add_file(struct inputs *inputs, const char *path, struct buffer *cont
     return add(inputs, input, error);
 }
 
-static int add_from_host(struct inputs *inputs, const char *path, const char *source,
+static int add_from_host(struct inputs *inputs, const char *path, const char *host_path,
                          const struct stat *file, struct error *error)
 {
     struct input input = {.kind = FILE_FOLDER};
@@ -55,21 +55,22 @@ static int add_from_host(struct inputs *inputs, const char *path, const char *so
         input.kind = file->st_mode & S_IXUSR ? FILE_EXECUTABLE : FILE_PLAIN;
         input.size = (uint64_t)file->st_size;
     } else if (S_ISLNK(file->st_mode)) {
-        ssize_t length = readlink(source, buffer_reserve(&input.contents, PATH_MAX), PATH_MAX);
+        ssize_t length = readlink(host_path, buffer_reserve(&input.contents, PATH_MAX), PATH_MAX);
 
         input.kind = FILE_LINK;
         buffer_commit(&input.contents, (size_t)MAX(length, 0));
     } else if (!S_ISDIR(file->st_mode)) {
-        return fail(error, "the input %s is not a regular file or a folder; leave it out", source);
+        return fail(error, "the input %s is not a regular file or a folder; leave it out",
+                    host_path);
     }
     input.path = must(strdup(path));
-    input.source = must(strdup(source));
+    input.host_path = must(strdup(host_path));
     return add(inputs, input, error);
 }
 
 struct listing {
     struct inputs *inputs;
-    const char *name, *source;
+    const char *name, *host_path;
     struct error *error;
     bool refused;
 };
@@ -78,10 +79,10 @@ static int list_entry(void *context, const struct tree_entry *entry)
 {
     struct listing *listing = context;
     cleanup_free char *path = format("%s/%s", listing->name, entry->path);
-    cleanup_free char *source = format("%s/%s", listing->source, entry->path);
+    cleanup_free char *host_path = format("%s/%s", listing->host_path, entry->path);
 
     listing->refused =
-        add_from_host(listing->inputs, path, source, &entry->stat, listing->error) < 0;
+        add_from_host(listing->inputs, path, host_path, &entry->stat, listing->error) < 0;
     return listing->refused ? -1 : 0;
 }
 
@@ -146,18 +147,18 @@ static bool add_piece(struct inputs *inputs, enum frame_type type, const struct 
     return piece > 0;
 }
 
-static int fill_header(struct inputs *inputs, struct buffer *out, struct error *error)
+static enum source_state fill_header(struct inputs *inputs, struct buffer *out, struct error *error)
 {
     const struct input *input = input_at(inputs, inputs->next);
 
     inputs->offset = 0;
     if (!input) {
         inputs->stage = SENDING_STDIN;
-        return FEED_FILES_ENDED;
+        return SOURCE_FILES_ENDED;
     }
-    if (input->kind < FILE_FOLDER && input->source &&
-        (inputs->reading = open(input->source, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
-        return fail(error, "cannot read the input %s: %m", input->source);
+    if (input->kind < FILE_FOLDER && input->host_path &&
+        (inputs->reading = open(input->host_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+        return error_set(error, "cannot read the input %s: %m", input->host_path), SOURCE_FAILED;
     send_file_header(out,
                      &(struct file_header){input->kind, input->size, input->path,
                                            input->kind == FILE_LINK ? input->contents.data : NULL});
@@ -165,50 +166,50 @@ static int fill_header(struct inputs *inputs, struct buffer *out, struct error *
         inputs->stage = SENDING_DATA;
     else
         inputs->next++;
-    return FEED_MORE;
+    return SOURCE_MORE;
 }
 
-static int fill_data(struct inputs *inputs, struct buffer *out, struct error *error)
+static enum source_state fill_data(struct inputs *inputs, struct buffer *out, struct error *error)
 {
     const struct input *input = input_at(inputs, inputs->next);
-    ssize_t got = input->source ? frame_read(out, FRAME_DATA, inputs->reading, FRAME_PIECE)
-                                : add_piece(inputs, FRAME_DATA, &input->contents, out);
+    ssize_t got = input->host_path ? frame_read(out, FRAME_DATA, inputs->reading, FRAME_PIECE)
+                                   : add_piece(inputs, FRAME_DATA, &input->contents, out);
 
     if (got < 0)
-        return fail(error, "cannot read the input %s: %m", input->source);
+        return error_set(error, "cannot read the input %s: %m", input->host_path), SOURCE_FAILED;
     if (got == 0) {
         close_fd(&inputs->reading);
         inputs->next++;
         inputs->stage = SENDING_HEADER;
     }
-    return FEED_MORE;
+    return SOURCE_MORE;
 }
 
-static int fill_stdin(struct inputs *inputs, struct buffer *out, struct error *error)
+static enum source_state fill_stdin(struct inputs *inputs, struct buffer *out, struct error *error)
 {
-    int fd = inputs->feed.fd;
+    int fd = inputs->source.fd;
 
     if (add_piece(inputs, FRAME_STDIN, &inputs->stdin_bytes, out))
-        return FEED_MORE;
+        return SOURCE_MORE;
 
     /* Others may share the descriptor, so it is not for sbx to make it nonblocking. */
     if (fd >= 0 && wait_for(fd, POLLIN, 0) < 0)
-        return FEED_WAITING;
+        return SOURCE_WAITING;
 
     ssize_t got = fd < 0 ? 0 : frame_read(out, FRAME_STDIN, fd, FRAME_PIECE);
     if (got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)))
-        return FEED_MORE;
+        return SOURCE_MORE;
 
     /* A job in the background may not read its terminal, and nohup leaves stdin unreadable. */
     if (got < 0 && errno != EBADF && !isatty(fd))
-        return fail(error, "cannot read stdin: %m");
+        return error_set(error, "cannot read stdin: %m"), SOURCE_FAILED;
     frame_add(out, FRAME_STDIN, NULL, 0);
-    return FEED_ENDED;
+    return SOURCE_ENDED;
 }
 
-static int fill(struct feed *feed, struct buffer *out, struct error *error)
+static enum source_state fill(struct source *source, struct buffer *out, struct error *error)
 {
-    struct inputs *inputs = (struct inputs *)feed;
+    struct inputs *inputs = (struct inputs *)source;
 
     if (inputs->stage == SENDING_HEADER)
         return fill_header(inputs, out, error);
@@ -218,7 +219,7 @@ static int fill(struct feed *feed, struct buffer *out, struct error *error)
 
 struct inputs inputs_new(int stdin_fd)
 {
-    return (struct inputs){.feed = {fill, stdin_fd}, .reading = -1};
+    return (struct inputs){.source = {fill, stdin_fd}, .reading = -1};
 }
 
 void inputs_free(struct inputs *inputs)
@@ -227,7 +228,7 @@ void inputs_free(struct inputs *inputs)
 
     for (size_t i = 0; (input = input_at(inputs, i)); i++) {
         free(input->path);
-        free(input->source);
+        free(input->host_path);
         buffer_free(&input->contents);
     }
     close_fd(&inputs->reading);

@@ -1,16 +1,17 @@
-/* A caller's input files and stdin, as a feed. Files on the host are read only as they are sent. */
+/* A caller's input files and stdin, as a source. Files on the host are read only as they are sent.
+ */
 #pragma once
 
-#include "run/exchange.h"
 #include "run/job.h"
+#include "run/job_io.h"
 
 struct inputs {
-    struct feed feed;
+    struct source source;
     struct buffer files; /* of struct input */
     uint64_t bytes;
     char *program_name;
 
-    /* Stdin is these bytes, and then feed.fd unless that is -1. */
+    /* Stdin is these bytes, and then source.fd unless that is -1. */
     struct buffer stdin_bytes;
 
     size_t next, offset;

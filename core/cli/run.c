@@ -73,7 +73,7 @@ static char **read_code(const struct options *options, const struct policy *poli
     if (path)
         job->name = basename(path);
     else
-        inputs->feed.fd = -1;
+        inputs->source.fd = -1;
     if (!path && isatty(STDIN_FILENO))
         fputs("sbx: reading the code from the terminal; end it with Ctrl-D\n", stderr);
     if (path ? read_file(AT_FDCWD, path, CODE_MAX, &job->code)

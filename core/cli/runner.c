@@ -19,8 +19,8 @@ int runner_start_broker(struct runner *runner, const struct tier *tier, struct e
     return runner->private_broker < 0 ? -1 : 0;
 }
 
-static int run_here(const struct policy *policy, const struct call *call, struct result *result,
-                    struct error *error)
+static int run_here(const struct policy *policy, const struct job *job, const struct job_io *io,
+                    struct result *result, struct error *error)
 {
     int count = getgroups(0, NULL);
     cleanup_free gid_t *groups = must(calloc((size_t)MAX(count, 1), sizeof *groups));
@@ -34,32 +34,32 @@ static int run_here(const struct policy *policy, const struct call *call, struct
 
     const struct sbx_caller caller = {sizeof caller, getuid(), getgid(),
                                       getpid(),      groups,   (size_t)count};
-    sbx_run(policy, &caller, call, NULL, result);
+    sbx_run(policy, &caller, job, io, NULL, result);
     return 0;
 }
 
-static int run_in_broker(const struct runner *runner, const struct call *call,
-                         struct result *result, struct error *error)
+static int run_in_broker(const struct runner *runner, const struct job *job,
+                         const struct job_io *io, struct result *result, struct error *error)
 {
     const char *socket = runner->policy->broker.socket;
     cleanup_close int connection = socket ? client_connect(socket, error)
                                           : client_connect_private(runner->private_broker, error);
 
-    return connection < 0 ? -1 : client_run(connection, call, result, error);
+    return connection < 0 ? -1 : client_run(connection, job, io, result, error);
 }
 
 void runner_run(const struct runner *runner, struct job *job, struct inputs *inputs,
                 struct capture *capture, int cancel, struct result *result)
 {
-    const struct call call = {job, &inputs->feed, &capture->sink, cancel};
+    const struct job_io io = {&inputs->source, &capture->sink, cancel};
     bool brokered = runner->policy->broker.socket || runner->private_broker >= 0;
     struct error error;
 
     *result = (struct result)NO_RESULT;
     inputs_announce(inputs, runner->policy, job);
     if (job_clean_code(job, &error) < 0 ||
-        (brokered ? run_in_broker(runner, &call, result, &error)
-                  : run_here(runner->policy, &call, result, &error)) < 0)
+        (brokered ? run_in_broker(runner, job, &io, result, &error)
+                  : run_here(runner->policy, job, &io, result, &error)) < 0)
         result_fail(result, &error);
 }
 

@@ -24,7 +24,7 @@ int runner_open(struct runner *runner, const char *chosen, struct error *error);
  */
 int runner_start_broker(struct runner *runner, const struct tier *tier, struct error *error);
 
-/* Names the program, runs it, and always fills in the result. `cancel` is as in struct call. */
+/* Names the program, runs it, and always fills in the result. `cancel` is as in struct job_io. */
 void runner_run(const struct runner *runner, struct job *job, struct inputs *inputs,
                 struct capture *capture, int cancel, struct result *result);
 

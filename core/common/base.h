@@ -16,6 +16,9 @@
 #define PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
 #define UNUSED __attribute__((unused))
 
+/* Copies as much of `text` as fits into a char array. */
+#define COPY_TEXT(array, text) snprintf(array, sizeof(array), "%s", text)
+
 #define KIB ((uint64_t)1024)
 #define MIB (KIB * KIB)
 #define GIB (KIB * MIB)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
 char *buffer_reserve(struct buffer *buffer, size_t size)
 {
@@ -77,6 +78,17 @@ ssize_t buffer_read(struct buffer *buffer, int fd, size_t size)
     return got;
 }
 
+int buffer_send(struct buffer *buffer, int socket)
+{
+    ssize_t sent =
+        buffer->size ? send(socket, buffer->data, buffer->size, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
+
+    if (sent < 0)
+        return errno == EAGAIN || errno == EINTR ? 0 : -1;
+    buffer_drop(buffer, (size_t)sent);
+    return 0;
+}
+
 int buffer_read_all(struct buffer *buffer, int fd, size_t limit)
 {
     ssize_t got;
@@ -108,6 +120,21 @@ void strings_extend(struct strings *list, const char *const *texts)
 {
     for (; *texts; texts++)
         strings_add(list, *texts);
+}
+
+char **strings_find(const struct strings *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (equal(list->items[i], text))
+            return &list->items[i];
+    return NULL;
+}
+
+void strings_remove(struct strings *list, char **item)
+{
+    free(*item);
+    *item = list->items[--list->count];
+    list->items[list->count] = NULL;
 }
 
 void strings_free(struct strings *list)
@@ -154,4 +181,10 @@ void variables_set(struct strings *list, const char *entry)
     } else {
         strings_add(list, entry);
     }
+}
+
+void variables_set_all(struct strings *list, const struct strings *entries)
+{
+    for (size_t i = 0; i < entries->count; i++)
+        variables_set(list, entries->items[i]);
 }

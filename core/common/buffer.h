@@ -26,6 +26,9 @@ const char *buffer_text(const struct buffer *buffer);
 /* One read() of at most `size` bytes onto the back, with read()'s result. */
 ssize_t buffer_read(struct buffer *buffer, int fd, size_t size);
 
+/* Sends and drops what the socket has room for, without waiting. Fails if its reader has gone. */
+int buffer_send(struct buffer *buffer, int socket);
+
 /* Reads to the end of `fd`. Fails with EFBIG once the buffer holds more than `limit`. */
 int buffer_read_all(struct buffer *buffer, int fd, size_t limit);
 
@@ -37,6 +40,8 @@ struct strings {
 void strings_add(struct strings *list, const char *text);
 void strings_take(struct strings *list, char *allocated);
 void strings_extend(struct strings *list, const char *const *texts);
+char **strings_find(const struct strings *list, const char *text);
+void strings_remove(struct strings *list, char **item); /* the last takes its place */
 void strings_free(struct strings *list);
 #define cleanup_strings CLEANUP(strings_free)
 
@@ -49,3 +54,4 @@ bool is_variable(const char *entry);
 /* For lists of NAME=VALUE: the entry with the same name as `entry` (or bare name), or NULL. */
 char **variables_find(const struct strings *list, const char *entry);
 void variables_set(struct strings *list, const char *entry);
+void variables_set_all(struct strings *list, const struct strings *entries);

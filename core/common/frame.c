@@ -74,22 +74,45 @@ ssize_t frame_read(struct buffer *out, unsigned type, int fd, size_t size)
     return got;
 }
 
-int frame_next(struct buffer *in, struct frame *frame)
+static struct header header_at(const char *bytes)
 {
     struct header header;
 
+    memcpy(&header, bytes, sizeof header);
+    return (struct header){le32toh(header.size), le16toh(header.type), le16toh(header.lane)};
+}
+
+size_t frames_set_lane(struct buffer *out, size_t from, unsigned lane)
+{
+    uint16_t number = htole16((uint16_t)lane);
+
+    for (size_t at = from; at < out->size; at += FRAME_HEADER + header_at(out->data + at).size)
+        memcpy(out->data + at + offsetof(struct header, lane), &number, sizeof number);
+    return out->size - from;
+}
+
+size_t frame_peek(const struct buffer *in, struct frame *frame)
+{
+    struct header header = header_at(in->data);
+
+    *frame = (struct frame){.type = header.type,
+                            .data = in->data + FRAME_HEADER,
+                            .size = MIN(header.size, in->size - FRAME_HEADER),
+                            .lane = header.lane};
+    return header.size - frame->size;
+}
+
+int frame_next(struct buffer *in, struct frame *frame)
+{
     if (in->size < FRAME_HEADER)
         return 0;
-    memcpy(&header, in->data, sizeof header);
 
-    size_t size = le32toh(header.size);
-    if (size > FRAME_MAX || header.lane != 0)
+    size_t missing = frame_peek(in, frame);
+    if (frame->size + missing > FRAME_MAX)
         return -1;
-    if (in->size - FRAME_HEADER < size)
+    if (missing > 0)
         return 0;
-    *frame =
-        (struct frame){.type = le16toh(header.type), .data = in->data + FRAME_HEADER, .size = size};
-    buffer_drop(in, FRAME_HEADER + size);
+    buffer_drop(in, FRAME_HEADER + frame->size);
     return 1;
 }
 

@@ -1,6 +1,6 @@
 /*
  * Frames on a byte stream. Each has an 8-byte header: the payload's size (4 bytes), the type (2)
- * and a lane (2), all little-endian. The lane is 0; others are for further streams and jobs.
+ * and a lane (2), all little-endian. Each job has a lane, so several can share a stream.
  * A payload is raw bytes, or a row of 8-byte numbers and NUL-ended texts.
  */
 #pragma once
@@ -27,10 +27,14 @@ void frame_add(struct buffer *out, unsigned type, const void *data, size_t size)
  */
 ssize_t frame_read(struct buffer *out, unsigned type, int fd, size_t size);
 
+/* Frames are made on lane 0. This moves those from offset `from` on, and gives their size. */
+size_t frames_set_lane(struct buffer *out, size_t from, unsigned lane);
+
 struct frame {
     unsigned type;
     const char *data; /* what has not been taken yet */
     size_t size;
+    unsigned lane;
     bool malformed; /* set by taking more than there is */
 };
 
@@ -39,6 +43,9 @@ struct frame {
  * frame. The payload stays valid until more is added to `in`.
  */
 int frame_next(struct buffer *in, struct frame *frame);
+
+/* Shows as much of the next frame as is there, from its header on. Gives how much is missing. */
+size_t frame_peek(const struct buffer *in, struct frame *frame);
 
 /* Past the end these give 0, "" and nothing, so that one check at the end is enough. */
 uint64_t take_number(struct frame *frame);

@@ -41,6 +41,20 @@ int wait_for(int fd, short events, int64_t deadline)
     return ready > 0 ? 0 : -1;
 }
 
+void pollfds_add(struct buffer *fds, int fd, short events)
+{
+    buffer_add(fds, &(struct pollfd){fd, events}, sizeof(struct pollfd));
+}
+
+struct pollfd *pollfds_wait(struct buffer *fds, int64_t deadline)
+{
+    struct pollfd *first = (struct pollfd *)fds->data;
+    int ready = poll(first, fds->size / sizeof *first, poll_timeout(deadline));
+
+    fds->size = 0;
+    return ready < 0 && errno != EINTR ? NULL : first;
+}
+
 int write_all(int fd, const void *data, size_t size)
 {
     const char *next = data;

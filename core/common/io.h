@@ -3,6 +3,8 @@
 
 #include "common/buffer.h"
 
+#include <poll.h>
+
 #define MILLISECOND INT64_C(1000)
 #define SECOND INT64_C(1000000)
 #define NEVER INT64_MAX
@@ -18,6 +20,13 @@ int poll_timeout(int64_t deadline);
 
 /* Waits for `events` on `fd`. Fails with ETIMEDOUT at the deadline. */
 int wait_for(int fd, short events, int64_t deadline);
+
+/*
+ * poll() for a set that varies: add each descriptor, and then wait. That gives the entries in the
+ * same order, or NULL, and empties the set for the next round.
+ */
+void pollfds_add(struct buffer *fds, int fd, short events);
+struct pollfd *pollfds_wait(struct buffer *fds, int64_t deadline);
 
 /* Writes everything, waiting if `fd` does not block. A signal that has a handler interrupts it. */
 int write_all(int fd, const void *data, size_t size);

@@ -2,7 +2,9 @@
 
 #include "common/tree.h"
 
-void put_limits(struct buffer *out, const struct sbx_limits *limits)
+#include <stdio.h>
+
+static void put_limits(struct buffer *out, const struct sbx_limits *limits)
 {
     put_number(out, limits->wall_ms);
     put_number(out, limits->cpu_time_ms);
@@ -14,7 +16,7 @@ void put_limits(struct buffer *out, const struct sbx_limits *limits)
     put_number(out, limits->files);
 }
 
-void take_limits(struct frame *frame, struct sbx_limits *limits)
+static void take_limits(struct frame *frame, struct sbx_limits *limits)
 {
     limits->size = sizeof *limits;
     limits->wall_ms = take_number(frame);
@@ -25,6 +27,155 @@ void take_limits(struct frame *frame, struct sbx_limits *limits)
     limits->output_bytes = take_number(frame);
     limits->millicpus = take_number(frame);
     limits->files = take_number(frame);
+}
+
+void send_setup(struct buffer *out, const struct setup *setup)
+{
+    size_t start = frame_begin(out, FRAME_SETUP);
+
+    put_number(out, PROTOCOL_VERSION);
+    put_limits(out, &setup->limits);
+    put_number(out, setup->diagnosing);
+    put_texts(out, strings_view(&setup->environment));
+    frame_end(out, start);
+}
+
+bool take_setup(struct frame *frame, struct setup *setup)
+{
+    if (take_number(frame) != PROTOCOL_VERSION)
+        return false;
+    take_limits(frame, &setup->limits);
+    setup->diagnosing = take_number(frame);
+    take_texts(frame, &setup->environment);
+    return frame_is_spent(frame);
+}
+
+void send_warm_up(struct buffer *out, const struct warm_up *warm_up)
+{
+    size_t start = frame_begin(out, FRAME_WARM);
+
+    put_texts(out, strings_view(&warm_up->interpreter));
+    put_texts(out, strings_view(&warm_up->preload));
+    frame_end(out, start);
+}
+
+bool take_warm_up(struct frame *frame, struct warm_up *warm_up)
+{
+    take_texts(frame, &warm_up->interpreter);
+    take_texts(frame, &warm_up->preload);
+    return frame_is_spent(frame);
+}
+
+struct route route_of(const struct job *job)
+{
+    struct route route = {.exec = job->exec,
+                          .diagnosing = job->diagnosing,
+                          .sets_variables = job->env.count > 0,
+                          .limits = job->limits};
+
+    COPY_TEXT(route.tier, job->tier ?: "");
+    COPY_TEXT(route.language, job->language ?: "");
+    return route;
+}
+
+static void put_route(struct buffer *out, const struct route *route)
+{
+    put_number(out, PROTOCOL_VERSION);
+    put_text(out, route->tier);
+    put_text(out, route->language);
+    put_number(out, route->exec);
+    put_number(out, route->diagnosing);
+    put_number(out, route->sets_variables);
+    put_limits(out, &route->limits);
+}
+
+static bool take_route(struct frame *frame, struct route *route)
+{
+    if (take_number(frame) != PROTOCOL_VERSION)
+        return false;
+    COPY_TEXT(route->tier, take_text(frame));
+    COPY_TEXT(route->language, take_text(frame));
+    route->exec = take_number(frame);
+    route->diagnosing = take_number(frame);
+    route->sets_variables = take_number(frame);
+    take_limits(frame, &route->limits);
+    return !frame->malformed;
+}
+
+int peek_route(const struct buffer *in, struct route *route)
+{
+    struct frame frame;
+
+    if (in->size < FRAME_HEADER)
+        return 0;
+
+    size_t missing = frame_peek(in, &frame);
+    if (frame.type != FRAME_JOB)
+        return -1;
+    if (take_route(&frame, route))
+        return 1;
+    return frame.malformed && missing > 0 && in->size < ROUTE_MAX ? 0 : -1;
+}
+
+void send_job(struct buffer *out, const struct job *job)
+{
+    const struct route route = route_of(job);
+    size_t start = frame_begin(out, FRAME_JOB);
+
+    put_route(out, &route);
+    put_text(out, job->name);
+    put_number(out, job->code.size);
+    put_number(out, job->returns);
+    put_number(out, job->input_bytes);
+    put_number(out, job->last);
+    put_texts(out, strings_view(&job->interpreter));
+    put_texts(out, strings_view(&job->args));
+    put_texts(out, strings_view(&job->env));
+    frame_end(out, start);
+    if (job->code.size > 0)
+        frame_add(out, FRAME_CODE, job->code.data, job->code.size);
+}
+
+/* On the wire an empty text stands for NULL. */
+static const char *keep_text(struct job *job, const char *text)
+{
+    if (!*text)
+        return NULL;
+    strings_add(&job->texts, text);
+    return job->texts.items[job->texts.count - 1];
+}
+
+bool take_job(struct frame *frame, struct job *job)
+{
+    struct route route;
+
+    if (!take_route(frame, &route))
+        return false;
+    job->tier = keep_text(job, route.tier);
+    job->language = keep_text(job, route.language);
+    job->exec = route.exec;
+    job->diagnosing = route.diagnosing;
+    job->limits = route.limits;
+    job->name = keep_text(job, take_text(frame));
+    job->code_size = take_number(frame);
+
+    uint64_t returns = take_number(frame);
+    job->returns = (enum returns)returns;
+    job->input_bytes = take_number(frame);
+    job->last = take_number(frame);
+    take_texts(frame, &job->interpreter);
+    take_texts(frame, &job->args);
+    take_texts(frame, &job->env);
+    return frame_is_spent(frame) && returns <= RETURN_CONTENTS && job->code_size <= CODE_MAX;
+}
+
+void job_free(struct job *job)
+{
+    buffer_free(&job->code);
+    strings_free(&job->args);
+    strings_free(&job->env);
+    strings_free(&job->interpreter);
+    strings_free(&job->texts);
 }
 
 void send_file_header(struct buffer *out, const struct file_header *file)
@@ -74,6 +225,54 @@ bool take_ending(struct frame *frame, struct ending *ending)
     return frame_is_spent(frame) && ending->wait_status <= UINT16_MAX;
 }
 
+void send_result(struct buffer *out, const struct result *result)
+{
+    size_t start = frame_begin(out, FRAME_RESULT);
+
+    put_number(out, result->status);
+    put_number(out, (uint64_t)result->exit_code);
+    put_number(out, (uint64_t)result->signal);
+    put_number(out, result->limits_hit);
+    put_number(out, result->files_left_behind);
+    put_number(out, result->warm);
+    put_number(out, (uint64_t)result->microseconds);
+    put_number(out, (uint64_t)result->cpu_microseconds);
+    put_number(out, (uint64_t)result->peak_memory_bytes);
+    put_text(out, result->message);
+    put_text(out, result->denied_by);
+    put_text(out, result->tier);
+    put_text(out, result->backend);
+    frame_end(out, start);
+}
+
+bool take_result(struct frame *frame, struct result *result)
+{
+    uint64_t status = take_number(frame);
+
+    result->status = status < STATUSES ? (enum status)status : STATUS_ERROR;
+    result->exit_code = (uint8_t)take_number(frame);
+    result->signal = (uint8_t)take_number(frame);
+    result->limits_hit = take_number(frame);
+    result->files_left_behind = take_number(frame);
+    result->warm = take_number(frame);
+    result->microseconds = (int64_t)take_number(frame);
+    result->cpu_microseconds = (int64_t)take_number(frame);
+    result->peak_memory_bytes = (int64_t)take_number(frame);
+    COPY_TEXT(result->message, take_text(frame));
+    COPY_TEXT(result->denied_by, take_text(frame));
+    COPY_TEXT(result->tier, take_text(frame));
+    COPY_TEXT(result->backend, take_text(frame));
+    return frame_is_spent(frame) && status < STATUSES;
+}
+
+void send_number(struct buffer *out, enum frame_type type, uint64_t number)
+{
+    size_t start = frame_begin(out, type);
+
+    put_number(out, number);
+    frame_end(out, start);
+}
+
 void send_text(struct buffer *out, enum frame_type type, const char *text)
 {
     size_t start = frame_begin(out, type);
@@ -89,4 +288,15 @@ void send_note(struct buffer *out, const char *topic, const char *text)
     put_text(out, topic);
     put_text(out, text);
     frame_end(out, start);
+}
+
+void send_credit(struct buffer *out, unsigned lane, uint64_t *consumed, uint64_t least)
+{
+    size_t from = out->size;
+
+    if (*consumed < least)
+        return;
+    send_number(out, FRAME_CREDIT, *consumed);
+    frames_set_lane(out, from, lane);
+    *consumed = 0;
 }

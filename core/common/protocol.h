@@ -1,4 +1,7 @@
-/* What the frames say. docs/architecture.md shows their order. */
+/*
+ * Every message that sbx's processes exchange. A job is the same frames from a client to the broker
+ * and from there to the guest. docs/architecture.md shows their order.
+ */
 #pragma once
 
 #include "common/frame.h"
@@ -6,42 +9,79 @@
 #include <sbx/plugin.h>
 
 /* Both ends come from one build of sbx, and refuse any other number. */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
+/* JOB and RESULT keep their numbers, so that a client and a broker can tell that they differ. */
 enum frame_type {
-    /* To the guest. */
-    FRAME_SETUP = 1, /* version, limits, whether to give notes, environment */
-    FRAME_WARM,      /* a search path variable, a folder to put first in it, command */
-    FRAME_START,     /* limits, enum returns, whether the command is an interpreter, command */
-    FRAME_STDIN,     /* bytes; empty at the end */
+    /* About the box. Their lane means nothing. */
+    FRAME_SETUP = 1,   /* struct setup */
+    FRAME_WARM = 2,    /* struct warm_up */
+    FRAME_NOTE = 7,    /* topic, text */
+    FRAME_READY = 8,   /* the answer to WARM */
+    FRAME_FAILED = 13, /* text; the box is of no more use */
+
+    /* A job, on its lane. */
+    FRAME_JOB = 14,    /* struct job, but for its code */
+    FRAME_CODE = 15,   /* bytes */
+    FRAME_START = 3,   /* no more files follow */
+    FRAME_STDIN = 4,   /* bytes; empty at the end */
+    FRAME_CANCEL = 16, /* kill it, and answer with ENDED */
 
     /* Both ways. */
-    FRAME_FILE, /* struct file_header */
-    FRAME_DATA, /* bytes of the last file */
+    FRAME_FILE = 5,    /* struct file_header */
+    FRAME_DATA = 6,    /* bytes of the last file */
+    FRAME_CREDIT = 17, /* how many more bytes of the lane's frames have been consumed */
 
-    /* From the guest. */
-    FRAME_NOTE,    /* topic, text */
-    FRAME_READY,   /* the warm interpreter waits */
-    FRAME_STARTED, /* the program runs */
-    FRAME_STDOUT,  /* bytes */
-    FRAME_STDERR,  /* bytes */
-    FRAME_ENDED,   /* struct ending; the last frame */
-    FRAME_FAILED,  /* text; the last frame */
+    /* What comes back. The last three each end the lane. */
+    FRAME_STARTED = 9,    /* the program runs */
+    FRAME_STDOUT = 10,    /* bytes */
+    FRAME_STDERR = 11,    /* bytes */
+    FRAME_RETURNING = 19, /* the program has ended, and the guest is looking for its files */
+    FRAME_ENDED = 12,     /* struct ending */
+    FRAME_REFUSED = 20,   /* text; this job failed, and the box goes on */
+    FRAME_RESULT = 18,    /* struct result, which the broker sends in place of those two */
 
-    /* Between a client and the broker, which also use FILE, DATA, STDIN, NOTE, STDOUT and STDERR.
-     */
-    FRAME_ROUTE,   /* what the broker needs to choose a box */
-    FRAME_CODE,    /* bytes */
-    FRAME_REQUEST, /* the rest of the request */
-    FRAME_GO,      /* no more files follow */
-    FRAME_RESULT,  /* the last frame */
-
-    /* Between sbx and the processes that hold its plugins. */
-    FRAME_ALLOW,  /* seconds */
-    FRAME_STEP,   /* the instance that is called next */
-    FRAME_DONE,   /* the step succeeded */
-    FRAME_DENIED, /* text */
+    /* Between sbx and its keepers. */
+    FRAME_ADMIT = 21, /* the guards have agreed */
+    FRAME_ALLOW,      /* seconds */
+    FRAME_STEP,       /* the instance that is called next */
+    FRAME_DONE,       /* the step succeeded */
+    FRAME_DENIED,     /* text */
 };
+
+/* How many jobs a box can have at once. */
+#define LANES_MAX 1024
+
+/* The guest waits once this much of what it sent on a lane has had no FRAME_CREDIT. */
+#define OUTPUT_WINDOW (2 * MIB)
+
+/* Of a plugin instance, language or tier. */
+#define NAME_LENGTH_MAX 60
+
+#define CODE_MAX (64 * MIB)
+
+/* In an interpreter's command, it stands for the program's file. */
+#define PROGRAM_PLACEHOLDER "{program}"
+
+#define INTERRUPTED "the run was interrupted before it ended"
+#define TRUNCATION_MARK "\n[output truncated]\n"
+
+/* A take_ function gives false unless the frame held exactly such a message. */
+
+struct setup {
+    struct sbx_limits limits;
+    bool diagnosing;
+    struct strings environment;
+};
+void send_setup(struct buffer *out, const struct setup *setup);
+bool take_setup(struct frame *frame, struct setup *setup);
+
+struct warm_up {
+    struct strings interpreter; /* empty if the box is only to say when it is ready */
+    struct strings preload;
+};
+void send_warm_up(struct buffer *out, const struct warm_up *warm_up);
+bool take_warm_up(struct frame *frame, struct warm_up *warm_up);
 
 /* What comes back of the files that the program made or changed. */
 enum returns {
@@ -50,7 +90,48 @@ enum returns {
     RETURN_CONTENTS
 };
 
-#define TRUNCATION_MARK "\n[output truncated]\n"
+/* A program to run, less its input files and stdin. Starts zeroed. */
+struct job {
+    const char *tier;     /* NULL for the default */
+    const char *language; /* NULL for the default */
+    bool exec;            /* `args` is a whole command, and there is no code */
+    struct buffer code;
+    const char *name; /* of the code's file in the work folder */
+    struct strings args;
+    struct strings env;       /* NAME=VALUE */
+    struct sbx_limits limits; /* from a caller, 0 where the tier's own applies */
+    enum returns returns;
+    uint64_t input_bytes; /* announced, so that too much can be refused before it is sent */
+    bool diagnosing;
+
+    /* For the guest. sbx_run() sets these, whatever a client sent. */
+    struct strings interpreter; /* the language's command */
+    bool last;                  /* the box serves no other job beside it or after it */
+
+    /* Set by take_job(). */
+    uint64_t code_size;
+    struct strings texts; /* what the three texts above point to */
+};
+void job_free(struct job *job);
+#define cleanup_job CLEANUP(job_free)
+
+/* Sends FRAME_JOB and the code. take_job() takes only the first, and sets code_size. */
+void send_job(struct buffer *out, const struct job *job);
+bool take_job(struct frame *frame, struct job *job);
+
+/* The start of a FRAME_JOB, which is all that the broker reads. */
+struct route {
+    /* Longer than any name in a policy, so a name that is cut here is still unknown there. */
+    char tier[2 * NAME_LENGTH_MAX], language[2 * NAME_LENGTH_MAX];
+    bool exec, diagnosing, sets_variables;
+    struct sbx_limits limits;
+};
+#define ROUTE_MAX 512 /* bytes on the wire, with the frame's header */
+
+struct route route_of(const struct job *job);
+
+/* Reads the first bytes of a stream: 1, or 0 if more are needed, or -1 if they are no job. */
+int peek_route(const struct buffer *in, struct route *route);
 
 enum file_kind {
     FILE_PLAIN,
@@ -65,7 +146,10 @@ struct file_header {
     const char *path;   /* within the work folder */
     const char *target; /* of a link */
 };
+void send_file_header(struct buffer *out, const struct file_header *file);
+bool take_file_header(struct frame *frame, struct file_header *file);
 
+/* The guest's account of a job. */
 struct ending {
     uint64_t wait_status;
     uint64_t killed_by;  /* the limit that ended the program, as SBX_WALL and so on; or 0 */
@@ -74,16 +158,39 @@ struct ending {
     int64_t cpu_microseconds;
     int64_t peak_memory_bytes;
 };
-
-void put_limits(struct buffer *out, const struct sbx_limits *limits);
-void take_limits(struct frame *frame, struct sbx_limits *limits);
-
-void send_file_header(struct buffer *out, const struct file_header *file);
-bool take_file_header(struct frame *frame, struct file_header *file);
-
 void send_ending(struct buffer *out, const struct ending *ending);
 bool take_ending(struct frame *frame, struct ending *ending);
 
-/* A frame of one text, and a FRAME_NOTE. */
+enum status {
+    STATUS_ERROR, /* so that a result that was never filled in is no success */
+    STATUS_DENIED,
+    STATUS_EXITED,
+    STATUS_SIGNALED,
+    STATUS_TIMEOUT,
+    STATUS_CPU_LIMIT,
+    STATUS_MEMORY_LIMIT,
+    STATUSES,
+};
+
+/* The host's verdict on a run. Owns no memory. Empty texts and negative figures are unknown. */
+struct result {
+    enum status status;
+    int exit_code, signal;
+    uint64_t limits_hit; /* SBX_WALL and so on */
+    bool files_left_behind;
+    bool warm;
+    int64_t microseconds, cpu_microseconds, peak_memory_bytes;
+    char message[sizeof(struct error)];
+    char denied_by[NAME_LENGTH_MAX + 1];
+    char tier[NAME_LENGTH_MAX + 1], backend[NAME_LENGTH_MAX + 1];
+};
+void send_result(struct buffer *out, const struct result *result);
+bool take_result(struct frame *frame, struct result *result);
+
+/* A frame of one number, one of one text, and a FRAME_NOTE. */
+void send_number(struct buffer *out, enum frame_type type, uint64_t number);
 void send_text(struct buffer *out, enum frame_type type, const char *text);
 void send_note(struct buffer *out, const char *topic, const char *text);
+
+/* Acknowledges the *consumed bytes of a lane and sets that to 0, if they are worth a frame. */
+void send_credit(struct buffer *out, unsigned lane, uint64_t *consumed, uint64_t least);

@@ -45,6 +45,31 @@ int tree_create(int root, const char *path, bool executable)
     return openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0777 : 0666);
 }
 
+char *path_to(int fd)
+{
+    return format("/proc/self/fd/%d", fd);
+}
+
+int change_mode(int fd, mode_t mode)
+{
+    cleanup_free char *path = path_to(fd);
+
+    return chmod(path, mode);
+}
+
+int tree_grant(const struct tree_entry *entry, mode_t needed)
+{
+    if ((entry->stat.st_mode & needed) == needed)
+        return 0;
+
+    /* The name may have become a link since it was listed. */
+    cleanup_close int fd = openat(entry->folder, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return -1;
+    return S_ISLNK(file.st_mode) ? 0 : change_mode(fd, (file.st_mode & 0777) | needed);
+}
+
 DIR *listing_of(int folder)
 {
     DIR *listing = folder < 0 ? NULL : fdopendir(folder);
@@ -63,36 +88,80 @@ void listing_close(DIR **listing)
     errno = saved;
 }
 
-static int walk(int parent, const char *name, const char *prefix, tree_visitor *visit,
-                void *context)
+struct level {
+    DIR *listing;
+    size_t prefix; /* how much of the path leads to its entries */
+};
+
+static struct level *innermost(const struct tree_walker *walker)
 {
-    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    cleanup_listing DIR *listing = listing_of(folder);
+    const struct buffer *levels = &walker->levels;
+
+    return levels->size ? (struct level *)(levels->data + levels->size) - 1 : NULL;
+}
+
+static void leave(struct tree_walker *walker)
+{
+    listing_close(&innermost(walker)->listing);
+    walker->levels.size -= sizeof(struct level);
+}
+
+int tree_enter(struct tree_walker *walker, int parent, const char *name)
+{
+    DIR *listing =
+        listing_of(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 
     if (!listing)
         return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
-    for (struct dirent *found; (errno = 0, found = readdir(listing));) {
+    if (walker->path.size > 0)
+        buffer_add(&walker->path, "/", 1);
+    buffer_add(&walker->levels, &(struct level){listing, walker->path.size}, sizeof(struct level));
+    return 0;
+}
+
+int tree_next(struct tree_walker *walker, struct tree_entry *entry)
+{
+    for (const struct level *level; (level = innermost(walker));) {
+        errno = 0;
+
+        const struct dirent *found = readdir(level->listing);
+        if (!found && errno && errno != ENOENT)
+            return -1;
+        if (!found) {
+            leave(walker);
+            continue;
+        }
         if (equal(found->d_name, ".") || equal(found->d_name, ".."))
             continue;
-
-        cleanup_free char *path = format("%s%s%s", prefix, *prefix ? "/" : "", found->d_name);
-        struct tree_entry entry = {.folder = folder, .name = found->d_name, .path = path};
-
-        if (fstatat(folder, entry.name, &entry.stat, AT_SYMLINK_NOFOLLOW) < 0) {
-            if (errno == ENOENT)
-                continue;
-            return -1;
-        }
-        int next = visit(context, &entry);
-        if (next == 0 && S_ISDIR(entry.stat.st_mode))
-            next = walk(folder, entry.name, path, visit, context);
-        if (next < 0)
+        walker->path.size = level->prefix;
+        buffer_add(&walker->path, found->d_name, strlen(found->d_name));
+        *entry = (struct tree_entry){dirfd(level->listing), found->d_name, walker->path.data};
+        if (fstatat(entry->folder, entry->name, &entry->stat, AT_SYMLINK_NOFOLLOW) == 0)
+            return 1;
+        if (errno != ENOENT)
             return -1;
     }
-    return errno && errno != ENOENT ? -1 : 0;
+    return 0;
+}
+
+void tree_walker_free(struct tree_walker *walker)
+{
+    while (innermost(walker))
+        leave(walker);
+    buffer_free(&walker->levels);
+    buffer_free(&walker->path);
 }
 
 int tree_walk(int root, tree_visitor *visit, void *context)
 {
-    return walk(root, ".", "", visit, context);
+    CLEANUP(tree_walker_free) struct tree_walker walker = {0};
+    struct tree_entry entry;
+    int status = tree_enter(&walker, root, ".");
+
+    while (status >= 0 && (status = tree_next(&walker, &entry)) > 0) {
+        status = visit(context, &entry);
+        if (status == 0 && S_ISDIR(entry.stat.st_mode))
+            status = tree_enter(&walker, entry.folder, entry.name);
+    }
+    return status;
 }

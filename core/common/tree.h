@@ -32,6 +32,27 @@ struct tree_entry {
     struct stat stat;
 };
 
+/* Adds the `needed` bits to the mode of an entry that lacks them. */
+int tree_grant(const struct tree_entry *entry, mode_t needed);
+
+/* chmod() for a descriptor that was opened with O_PATH. */
+int change_mode(int fd, mode_t mode);
+
+/* A path that leads to exactly what this process's `fd` is open on. */
+char *path_to(int fd);
+
+/* A walk that can pause. Starts zeroed. */
+struct tree_walker {
+    struct buffer levels, path;
+};
+
+/* Goes into the root, named ".", or into the folder that tree_next() has just given. */
+int tree_enter(struct tree_walker *walker, int parent, const char *name);
+
+/* Gives 1 and an entry that is valid until the next call, 0 at the end, or -1. */
+int tree_next(struct tree_walker *walker, struct tree_entry *entry);
+void tree_walker_free(struct tree_walker *walker);
+
 /* Gives -1 to end the walk, TREE_PRUNE to stay out of a folder, or 0. */
 typedef int tree_visitor(void *context, const struct tree_entry *entry);
 #define TREE_PRUNE 1

@@ -100,14 +100,18 @@ int cgroup_verify(const struct cgroup *cgroup, const struct sbx_limits *limits, 
     return 0;
 }
 
-bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
+int64_t cgroup_oom_kills(const struct cgroup *cgroup)
 {
-    return counter(cgroup->memory_events, "oom_kill ") > 0;
+    int64_t count = counter(cgroup->memory_events, "oom_kill ");
+
+    return MAX(count, 0);
 }
 
-bool cgroup_refused_a_fork(const struct cgroup *cgroup)
+int64_t cgroup_forks_refused(const struct cgroup *cgroup)
 {
-    return counter(cgroup->task_events, "max ") > 0;
+    int64_t count = counter(cgroup->task_events, "max ");
+
+    return MAX(count, 0);
 }
 
 int64_t cgroup_peak_memory(const struct cgroup *cgroup)

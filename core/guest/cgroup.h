@@ -34,8 +34,8 @@ int cgroup_open_mounted(struct cgroup *cgroup, const char *mount, struct error *
 int cgroup_verify(const struct cgroup *cgroup, const struct sbx_limits *limits,
                   struct error *error);
 
-bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
-bool cgroup_refused_a_fork(const struct cgroup *cgroup);
+int64_t cgroup_oom_kills(const struct cgroup *cgroup);
+int64_t cgroup_forks_refused(const struct cgroup *cgroup);
 
 /* These give -1 if the kernel does not say. */
 int64_t cgroup_peak_memory(const struct cgroup *cgroup);

@@ -1,29 +1,22 @@
-/* The work folder: files that come in, and files that go back. */
+/* The work folder, and the files that a job brings to it. */
 #pragma once
 
 #include "common/protocol.h"
+#include "guest/box.h"
+
+/* Makes the work folder in the box's scratch folder, and enters it. */
+int files_create_work_folder(struct guest_box *box, struct error *error);
 
 struct files {
-    int folder;
     int incoming; /* the file being written, or -1 */
     char *incoming_path;
     uint64_t count, bytes;
-    struct buffer fingerprints; /* of the files that came in, sorted */
 };
 
-/* Makes the work folder in `scratch`, and enters it. */
-int files_open(struct files *files, const char *scratch, struct error *error);
+/* Makes a file, folder or link. A file's contents follow, through files_write(). */
+int files_create(struct files *files, const struct guest_box *box, const struct file_header *file,
+                 struct error *error);
+int files_write(struct files *files, const struct guest_box *box, const struct frame *data,
+                struct error *error);
 
-/* Takes a FRAME_FILE or FRAME_DATA. */
-int files_receive(struct files *files, struct frame *frame, const struct sbx_limits *limits,
-                  struct error *error);
-
-/* Ends the input. With `remember`, files that stay as they are now will not be sent back. */
-int files_seal(struct files *files, bool remember, struct error *error);
-
-/*
- * Sends the regular files that are new or changed, writing `out` to stdout as it fills. Counts in
- * *left_behind those that the limits do not let through.
- */
-int files_return(struct files *files, enum returns returns, const struct sbx_limits *limits,
-                 struct buffer *out, uint64_t *left_behind);
+void files_close(struct files *files);

@@ -1,7 +1,7 @@
 /* The seccomp filter that the guest puts on itself, and so on the program, in every box. */
 #pragma once
 
-#include "guest/guest.h"
+#include "guest/box.h"
 
 enum {
     FILTER_COUNTED_MEMORY = 1 << 0, /* no cgroup: forbid memory that /proc would not show */
@@ -9,4 +9,4 @@ enum {
     FILTER_VARIANTS = 1 << 2,
 };
 
-int filter_load(const struct guest_box *box, const struct sbx_limits *limits, struct error *error);
+int filter_load(const struct guest_box *box, struct error *error);

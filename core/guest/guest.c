@@ -1,323 +1,187 @@
 #include "guest/guest.h"
 
-#include "guest/files.h"
-#include "guest/filter.h"
-#include "guest/monitor.h"
-#include "guest/output.h"
+#include "guest/environment.h"
+#include "guest/lane.h"
 #include "guest/process_tree.h"
-#include "guest/program.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 
-/* A program that writes faster than the host reads has to wait, beyond this much. */
-#define BACKLOG_MAX (2 * FRAME_PIECE)
-
-#define LINGER (120 * SECOND)
-
-enum phase {
-    AWAITING_SETUP,
-    LOADING,
-    RUNNING
-};
-
-struct guest {
-    struct guest_box *box;
-    enum phase phase;
-    struct buffer in, out;
+struct loop {
+    struct guest guest;
     int child_signals;
-    struct strings environment;
-    struct files files;
-    struct program program;
-    struct output outputs[2];
-    struct monitor monitor;
-    enum returns returns;
-    bool ready;               /* a warm interpreter has said so */
-    struct frame stdin_piece; /* what the program has not taken yet; points into `in` */
-    bool stdin_widened;
+    bool has_background; /* processes that an earlier job left */
+    bool is_done;        /* the last job has ended */
+    struct buffer fds;
     struct error error;
 };
 
-static int malformed(struct guest *guest)
+static int malformed(struct error *error)
 {
-    return fail(&guest->error, "the guest and sbx are of different versions; install both again");
+    return fail(error, "the guest and sbx are of different versions; install both again");
 }
 
-static int take_setup(struct guest *guest, struct frame *frame)
+static int set_up(struct guest *guest, struct frame *frame, struct error *error)
 {
     struct guest_box *box = guest->box;
-    struct sbx_limits *limits = &guest->monitor.limits;
-    cleanup_strings struct strings variables = {0};
-    uint64_t version = take_number(frame);
+    struct setup setup = {0};
 
-    take_limits(frame, limits);
-    bool explain = take_number(frame);
-    take_texts(frame, &variables);
-    if (version != PROTOCOL_VERSION || !frame_is_spent(frame))
-        return malformed(guest);
-
-    /* A guest that has to trace cannot be under the filter, and puts it on the program alone. */
-    if (monitor_prepare(&guest->monitor, explain ? &guest->out : NULL, &guest->error) < 0 ||
-        (!box->supervisor && filter_load(box, limits, &guest->error) < 0) ||
-        (box->complete && box->complete(box, &guest->error) < 0) ||
-        process_tree_adopt(box->proc, &guest->error) < 0 ||
-        monitor_verify_disk(&guest->monitor, &guest->error) < 0 ||
-        files_open(&guest->files, box->scratch, &guest->error) < 0)
+    if (frame->type != FRAME_SETUP || !take_setup(frame, &setup))
+        return malformed(error);
+    box->limits = setup.limits;
+    if (monitor_prepare(&guest->monitor, setup.diagnosing ? &guest->out : NULL, error) < 0 ||
+        box->enforcer->prepare(box, error) < 0 || process_tree_adopt(box->proc, error) < 0 ||
+        files_create_work_folder(box, error) < 0)
         return -1;
-    program_environment(&guest->environment, box, limits, &variables);
-    guest->phase = LOADING;
+    environment_create(box, &setup.environment);
+    strings_free(&setup.environment);
+    guest->set_up = true;
     return 0;
 }
 
-static int start(struct guest *guest, const struct strings *command, bool interpreter, bool warm)
+static int warm_up(struct guest *guest, struct frame *frame, struct error *error)
 {
-    struct program *program = &guest->program;
+    struct warm_up asked = {0};
+    int status = 0;
 
-    if (program_start(program, &guest->monitor.limits, command, &guest->environment, warm,
-                      &guest->error) < 0)
-        return -1;
-    guest->outputs[0].fd = program->output;
-    guest->outputs[1].fd = program->errors;
-    if (program->exec_errno && interpreter)
-        return fail(&guest->error,
-                    "cannot run the interpreter `%s` in the box (%s); install it where this tier "
-                    "can see it, or change the language's `command` in the policy",
-                    command->items[0], strerror(program->exec_errno));
-    return 0;
-}
-
-static int take_warm(struct guest *guest, struct frame *frame)
-{
-    cleanup_strings struct strings command = {0};
-    const char *variable = take_text(frame), *folder = take_text(frame);
-
-    take_texts(frame, &command);
-    if (!frame_is_spent(frame) || guest->program.pid)
-        return malformed(guest);
-    if (command.count == 0) {
-        frame_add(&guest->out, FRAME_READY, NULL, 0);
-        return 0;
-    }
-
-    char **old = variables_find(&guest->environment, variable);
-    cleanup_free char *entry =
-        format("%s=%s%s%s", variable, folder, old ? ":" : "", old ? strchr(*old, '=') + 1 : "");
-    variables_set(&guest->environment, entry);
-    if (files_seal(&guest->files, false, &guest->error) < 0)
-        return -1;
-    return start(guest, &command, true, true);
-}
-
-/* A warm interpreter is told the command that a cold start would have run. */
-static int release_warm(struct guest *guest, const struct strings *command)
-{
-    cleanup_buffer struct buffer words = {0};
-
-    for (size_t i = 0; i < command->count; i++)
-        put_text(&words, command->items[i]);
-    if (!guest->ready || write_all(guest->program.control, words.data, words.size) < 0)
-        return fail(&guest->error, "the warm interpreter has gone; run the program again");
-    close_fd(&guest->program.control);
-    return 0;
-}
-
-static int take_start(struct guest *guest, struct frame *frame)
-{
-    cleanup_strings struct strings command = {0};
-    struct program *program = &guest->program;
-
-    take_limits(frame, &guest->monitor.limits);
-    guest->returns = (enum returns)take_number(frame);
-    bool interpreter = take_number(frame);
-    take_texts(frame, &command);
-    if (!frame_is_spent(frame) || command.count == 0)
-        return malformed(guest);
-    if (files_seal(&guest->files, guest->returns != RETURN_NOTHING, &guest->error) < 0)
-        return -1;
-
-    monitor_start(&guest->monitor, program->pid ? UINT64_MAX : guest->files.bytes);
-    if (program->pid ? release_warm(guest, &command) : start(guest, &command, interpreter, false))
-        return -1;
-    guest->phase = RUNNING;
-    frame_add(&guest->out, FRAME_STARTED, NULL, 0);
-    for (size_t i = 0; i < COUNT(guest->outputs); i++)
-        output_limit(&guest->outputs[i], guest->monitor.limits.output_bytes);
-    if (program->exec_errno) {
-        cleanup_free char *complaint =
-            format("%.200s: %s\n", command.items[0], strerror(program->exec_errno));
-
-        frame_add(&guest->out, FRAME_STDERR, complaint,
-                  MIN(strlen(complaint), guest->monitor.limits.output_bytes));
-    }
-    return 0;
-}
-
-static void feed_program(struct guest *guest)
-{
-    struct frame *piece = &guest->stdin_piece;
-    ssize_t written = write(guest->program.input, piece->data, piece->size);
-
-    if (written >= 0) {
-        piece->data += written;
-        piece->size -= (size_t)written;
-    } else if (errno != EAGAIN) {
-        piece->size = 0; /* the program has closed its stdin */
-    }
-
-    /* Much input is on its way, and a pipe that takes a whole piece halves the switching. */
-    if (piece->size > 0 && !guest->stdin_widened) {
-        guest->stdin_widened = true;
-        fcntl(guest->program.input, F_SETPIPE_SZ, 4 * FRAME_PIECE);
-    }
-}
-
-static int take_frame(struct guest *guest, struct frame *frame)
-{
-    if (guest->phase == AWAITING_SETUP && frame->type == FRAME_SETUP)
-        return take_setup(guest, frame);
-    if (guest->phase == LOADING && (frame->type == FRAME_FILE || frame->type == FRAME_DATA))
-        return files_receive(&guest->files, frame, &guest->monitor.limits, &guest->error);
-    if (guest->phase == LOADING && frame->type == FRAME_WARM)
-        return take_warm(guest, frame);
-    if (guest->phase == LOADING && frame->type == FRAME_START)
-        return take_start(guest, frame);
-    if (guest->phase != RUNNING || frame->type != FRAME_STDIN)
-        return malformed(guest);
-
-    guest->stdin_piece = *frame;
-    if (frame->size == 0)
-        close_fd(&guest->program.input);
+    if (!take_warm_up(frame, &asked) || guest->python.program)
+        status = malformed(error);
+    else if (asked.interpreter.count > 0)
+        status = python_start(&guest->python, guest->box, &asked, error);
     else
-        feed_program(guest);
+        frame_add(&guest->out, FRAME_READY, NULL, 0);
+    strings_free(&asked.interpreter);
+    strings_free(&asked.preload);
+    return status;
+}
+
+static int take_frame(struct guest *guest, struct frame *frame, struct error *error)
+{
+    struct lane **link = &guest->lanes;
+
+    if (!guest->set_up)
+        return set_up(guest, frame, error);
+    if (frame->type == FRAME_WARM)
+        return warm_up(guest, frame, error);
+    while (*link && ((*link)->number != frame->lane || (*link)->state == LANE_ENDED))
+        link = &(*link)->next;
+    if (*link)
+        return lane_take(*link, frame) ? 0 : malformed(error);
+
+    /* Any other frame is for a job that ended while it was on its way. */
+    if (frame->type == FRAME_JOB && !(*link = lane_new(guest, frame)))
+        return malformed(error);
     return 0;
 }
 
-static int take_frames(struct guest *guest)
+static int host_is_gone(struct error *error)
+{
+    return fail(error, "the guest lost its stream");
+}
+
+static int receive(struct guest *guest, struct error *error)
 {
     struct frame frame;
-    int found = 0;
+    int found;
 
-    while (guest->stdin_piece.size == 0 && (found = frame_next(&guest->in, &frame)) > 0)
-        if (take_frame(guest, &frame) < 0)
+    if (buffer_read(&guest->in, STDIN_FILENO, 2 * FRAME_PIECE) <= 0)
+        return host_is_gone(error);
+    while ((found = frame_next(&guest->in, &frame)) > 0)
+        if (take_frame(guest, &frame, error) < 0)
             return -1;
-    return found < 0 ? malformed(guest) : 0;
+    return found < 0 ? malformed(error) : 0;
 }
 
-/* Reads what a warm interpreter has printed, which is no part of the program's output. */
-static void drain_warm_up(struct guest *guest, struct buffer *printed)
+/* The stream may be a pipe. */
+static int send_some(struct buffer *out, struct error *error)
 {
-    while (buffer_read(printed, guest->program.output, 4 * KIB) > 0 ||
-           buffer_read(printed, guest->program.errors, 4 * KIB) > 0)
-        buffer_drop(printed, printed->size - MIN(printed->size, 512));
-}
-
-static int hear_warm_interpreter(struct guest *guest)
-{
-    cleanup_buffer struct buffer printed = {0};
-    char byte;
-
-    guest->ready = !guest->ready && read(guest->program.control, &byte, 1) == 1;
-    if (!guest->ready)
-        program_end(&guest->program);
-    drain_warm_up(guest, &printed);
-    if (!guest->ready)
-        return fail(&guest->error, "the warm interpreter ended; check the pool's `preload`: %s",
-                    buffer_text(&printed));
-    monitor_discount_cpu(&guest->monitor);
-    frame_add(&guest->out, FRAME_READY, NULL, 0);
-    return 0;
-}
-
-static int host_is_gone(struct guest *guest)
-{
-    return fail(&guest->error, "the guest lost its stream");
-}
-
-static int send_some(struct guest *guest)
-{
-    ssize_t sent = guest->out.size ? write(STDOUT_FILENO, guest->out.data, guest->out.size) : 0;
+    ssize_t sent = out->size ? write(STDOUT_FILENO, out->data, out->size) : 0;
 
     if (sent < 0)
-        return errno == EAGAIN ? 0 : host_is_gone(guest);
-    buffer_drop(&guest->out, (size_t)sent);
+        return errno == EAGAIN ? 0 : host_is_gone(error);
+    buffer_drop(out, (size_t)sent);
     return 0;
+}
+
+/* With nothing running there is nothing to measure, and an idle box uses no CPU time. */
+static bool needs_monitoring(const struct loop *loop)
+{
+    for (const struct lane *lane = loop->guest.lanes; lane; lane = lane->next)
+        if (lane->state == LANE_RUNNING && !lane->program->exited)
+            return true;
+    return loop->has_background;
+}
+
+static void advance(struct loop *loop)
+{
+    struct guest *guest = &loop->guest;
+    uint64_t killed_by = needs_monitoring(loop) ? monitor_check(&guest->monitor) : 0;
+
+    if (killed_by)
+        program_kill(NULL, guest->box);
+    for (struct lane **link = &guest->lanes, *lane; (lane = *link);) {
+        lane_advance(lane, killed_by);
+        loop->is_done |= lane->job.last && lane->state == LANE_ENDED;
+        loop->has_background |= !lane->job.last && lane->state > LANE_RUNNING;
+        if (lane_is_spent(lane)) {
+            *link = lane->next;
+            lane_free(lane);
+        } else {
+            link = &lane->next;
+        }
+    }
+    if (loop->has_background)
+        loop->has_background = programs_reap(guest->box);
 }
 
 /* Waits for something to happen, and deals with it. */
-static int step(struct guest *guest)
+static int step(struct loop *loop)
 {
     enum {
         FROM_HOST,
         TO_HOST,
         CHILDREN,
-        STDIN,
-        STDOUT,
-        STDERR,
-        WARM
+        PYTHON,
+        FIRST_LANE
     };
-    struct program *program = &guest->program;
-    struct monitor *monitor = &guest->monitor;
-    bool running = guest->phase == RUNNING, feeding = guest->stdin_piece.size > 0;
-    bool listening = running && guest->out.size < BACKLOG_MAX;
-    struct pollfd fds[] = {
-        [FROM_HOST] = {STDIN_FILENO, POLLRDHUP | (feeding ? 0 : POLLIN)},
-        [TO_HOST] = {guest->out.size ? STDOUT_FILENO : -1, POLLOUT},
-        [CHILDREN] = {guest->child_signals, POLLIN},
-        [STDIN] = {feeding ? program->input : -1, POLLOUT},
-        [STDOUT] = {listening ? guest->outputs[0].fd : -1, POLLIN},
-        [STDERR] = {listening ? guest->outputs[1].fd : -1, POLLIN},
-        [WARM] = {program->control, POLLIN},
-    };
+    struct guest *guest = &loop->guest;
+    int64_t deadline = needs_monitoring(loop) ? guest->monitor.next_check : NEVER;
     struct signalfd_siginfo signal;
 
-    if (poll(fds, COUNT(fds), running ? poll_timeout(monitor->next_check) : -1) < 0 &&
-        errno != EINTR)
-        return fail(&guest->error, "the guest cannot wait: %m");
-    if (fds[FROM_HOST].revents & ~POLLIN)
-        return host_is_gone(guest);
-    if (fds[FROM_HOST].revents && buffer_read(&guest->in, STDIN_FILENO, 2 * FRAME_PIECE) <= 0)
-        return host_is_gone(guest);
-    if (fds[CHILDREN].revents && read(guest->child_signals, &signal, sizeof signal) > 0)
-        program_reap(program);
-    if (fds[STDIN].revents)
-        feed_program(guest);
-    if (fds[STDOUT].revents)
-        output_read(&guest->outputs[0], &guest->out);
-    if (fds[STDERR].revents)
-        output_read(&guest->outputs[1], &guest->out);
-    if (fds[WARM].revents && hear_warm_interpreter(guest) < 0)
-        return -1;
-    if (take_frames(guest) < 0)
-        return -1;
-    return program->exited ? 0 : send_some(guest);
-}
+    pollfds_add(&loop->fds, STDIN_FILENO, POLLIN | POLLRDHUP);
+    pollfds_add(&loop->fds, guest->out.size ? STDOUT_FILENO : -1, POLLOUT);
+    pollfds_add(&loop->fds, loop->child_signals, POLLIN);
+    pollfds_add(&loop->fds, guest->python.control, POLLIN);
+    for (const struct lane *lane = guest->lanes; lane; lane = lane->next) {
+        int64_t wanted = lane_watch(lane, &loop->fds);
 
-static int report(struct guest *guest)
-{
-    struct ending *ending = &guest->monitor.ending;
-
-    for (size_t i = 0; i < COUNT(guest->outputs); i++) {
-        while (output_read(&guest->outputs[i], &guest->out))
-            continue;
-        output_finish(&guest->outputs[i], &guest->out);
-        if (guest->outputs[i].truncated)
-            ending->limits_hit |= SBX_OUTPUT;
+        deadline = MIN(deadline, wanted);
     }
-    monitor_finish(&guest->monitor);
-    ending->wait_status = (uint64_t)guest->program.wait_status;
-    if (files_return(&guest->files, guest->returns, &guest->monitor.limits, &guest->out,
-                     &ending->files_left_behind) < 0)
-        return fail(&guest->error, "cannot return the program's files: %m");
-    send_ending(&guest->out, ending);
-    return 0;
+
+    const struct pollfd *fds = pollfds_wait(&loop->fds, deadline);
+    if (!fds)
+        return fail(&loop->error, "the guest cannot wait: %m");
+    if (fds[FROM_HOST].revents & ~POLLIN)
+        return host_is_gone(&loop->error);
+    if (fds[CHILDREN].revents && read(loop->child_signals, &signal, sizeof signal) > 0)
+        programs_reap(guest->box);
+
+    const struct pollfd *next = fds + FIRST_LANE;
+    for (struct lane *lane = guest->lanes; lane; lane = lane->next, next += LANE_FDS)
+        lane_handle(lane, next);
+    if (fds[PYTHON].revents) {
+        if (python_read(&guest->python, guest->box, &loop->error) < 0)
+            return -1;
+        frame_add(&guest->out, FRAME_READY, NULL, 0);
+    }
+    if (fds[FROM_HOST].revents && receive(guest, &loop->error) < 0)
+        return -1;
+    advance(loop);
+    return send_some(&guest->out, &loop->error);
 }
 
-static int prepare(struct guest *guest)
+static int prepare(struct loop *loop)
 {
     sigset_t signals;
 
@@ -325,26 +189,13 @@ static int prepare(struct guest *guest)
     sigfillset(&signals);
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         sigprocmask(SIG_SETMASK, &signals, NULL) < 0 || set_nonblocking(STDOUT_FILENO) < 0)
-        return fail(&guest->error, "the guest cannot protect itself: %m");
+        return fail(&loop->error, "the guest cannot protect itself: %m");
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    guest->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (guest->child_signals < 0)
-        return fail(&guest->error, "the guest cannot follow its children: %m");
+    loop->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (loop->child_signals < 0)
+        return fail(&loop->error, "the guest cannot follow its children: %m");
     umask(022);
-    return 0;
-}
-
-static int serve(struct guest *guest)
-{
-    if (prepare(guest) < 0)
-        return -1;
-    while (guest->phase != RUNNING ||
-           !(guest->program.exited || monitor_check(&guest->monitor, guest->program.pid)))
-        if (step(guest) < 0)
-            return -1;
-    if (guest->program.exited && program_reap(&guest->program))
-        monitor_count_survivors(&guest->monitor);
     return 0;
 }
 
@@ -355,10 +206,9 @@ static int serve(struct guest *guest)
 static int send_last(const struct buffer *out)
 {
     int status = write_all(STDOUT_FILENO, out->data, out->size);
-    int64_t deadline = now() + LINGER;
     char unwanted[4 * KIB];
 
-    while (getpid() == 1 && now() < deadline && wait_for(STDIN_FILENO, POLLIN, deadline) == 0 &&
+    while (getpid() == 1 && wait_for(STDIN_FILENO, POLLIN, NEVER) == 0 &&
            read(STDIN_FILENO, unwanted, sizeof unwanted) > 0)
         continue;
     return status;
@@ -375,19 +225,13 @@ int guest_refuse(const struct error *error)
 
 int guest_main(struct guest_box *box)
 {
-    struct guest guest = {
-        .box = box,
-        .files = {.incoming = -1},
-        .program = {.box = box, .control = -1},
-        .outputs = {{.type = FRAME_STDOUT, .fd = -1}, {.type = FRAME_STDERR, .fd = -1}},
-        .monitor = {.box = box},
-    };
-    int status = serve(&guest);
+    struct loop loop = {.guest = {.box = box, .monitor.box = box, .python.control = -1}};
+    int status = prepare(&loop);
 
-    program_end(&guest.program);
-    if (status < 0 || report(&guest) < 0) {
-        send_text(&guest.out, FRAME_FAILED, guest.error.text);
-        status = -1;
-    }
-    return send_last(&guest.out) < 0 || status < 0 ? EXIT_REFUSED : 0;
+    while (status == 0 && !loop.is_done)
+        status = step(&loop);
+    program_kill(NULL, box);
+    if (status < 0)
+        send_text(&loop.guest.out, FRAME_FAILED, loop.error.text);
+    return send_last(&loop.guest.out) < 0 || status < 0 ? EXIT_REFUSED : 0;
 }

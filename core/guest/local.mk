@@ -1,14 +1,11 @@
 # The guest is static and has a compiler of its own, so it has rules of its own.
-guest_library = \
-	core/common/base.c core/common/buffer.c core/common/io.c core/common/tree.c \
-	core/common/frame.c core/common/protocol.c \
-	core/guest/cgroup.c core/guest/process_tree.c core/guest/files.c core/guest/filter.c \
-	core/guest/guest.c core/guest/output.c core/guest/program.c core/guest/monitor.c
-guest_headers = \
-	core/common/base.h core/common/buffer.h core/common/io.h core/common/tree.h \
-	core/common/frame.h core/common/protocol.h core/include/sbx/plugin.h \
-	core/guest/cgroup.h core/guest/process_tree.h core/guest/files.h core/guest/filter.h \
-	core/guest/guest.h core/guest/output.h core/guest/program.h core/guest/monitor.h
+guest_modules = \
+	common/base common/buffer common/frame common/io common/protocol common/tree \
+	guest/cgroup guest/changes guest/environment guest/files guest/filter guest/guest \
+	guest/isolated guest/job_tag guest/lane guest/monitor guest/output \
+	guest/process_tree guest/program guest/python/python
+guest_library = $(guest_modules:%=core/%.c)
+guest_headers = $(guest_modules:%=core/%.h) core/guest/box.h core/include/sbx/plugin.h
 guest_objects = $(guest_library:%.c=gen/static/%.o)
 
 GUEST_COMPILE = $(GUEST_CC) -std=gnu11 -O2 -D_GNU_SOURCE -I$(srcdir)/core -I$(srcdir)/core/include \
@@ -35,8 +32,12 @@ gen/guest_filter.h: core/guest/filter_rules.c core/guest/filter.h $(filter_tool)
 	$(MAKE_FILTER)
 gen/static/core/guest/filter.o: gen/guest_filter.h
 
+gen/warm_python.h: core/guest/python/warm.py
+	$(EMBED)
+gen/static/core/guest/python/python.o: gen/warm_python.h
+
 EXTRA_DIST += $(guest_library) $(guest_headers) $(filter_tool) \
-	core/guest/main.c core/guest/filter_rules.c
+	core/guest/main.c core/guest/filter_rules.c core/guest/python/warm.py
 
 all-local: $(helpers)
 

@@ -2,6 +2,7 @@
 #include "guest/guest.h"
 
 #include "common/io.h"
+#include "guest/isolated.h"
 
 #include <fcntl.h>
 
@@ -18,7 +19,7 @@ static int prepare(int argc, char **argv, struct guest_box *box, struct error *e
 
 int main(int argc, char **argv)
 {
-    struct guest_box box = {.scratch = "/tmp", .cgroup = NO_CGROUP};
+    struct guest_box box = {.scratch = "/tmp", .cgroup = NO_CGROUP, .enforcer = &isolated_enforcer};
     struct error error;
 
     return prepare(argc, argv, &box, &error) < 0 ? guest_refuse(&error) : guest_main(&box);

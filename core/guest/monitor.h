@@ -1,43 +1,46 @@
-/* The limits that the box does not hold by itself, and the program's usage. */
+/* The limits that cover the whole box, where the kernel does not enforce them, and its usage. */
 #pragma once
 
-#include "common/protocol.h"
-#include "guest/guest.h"
+#include "common/io.h"
+#include "guest/box.h"
 
 /* A child that nobody waits for takes its figures with it, so only rises are added up. */
 struct tally {
     int64_t total, last_seen;
 };
+int64_t tally(struct tally *tally, int64_t seen);
 
 struct monitor {
     const struct guest_box *box;
-    struct sbx_limits limits;
-    struct ending ending;
-    int64_t deadline, next_check;
-    int64_t cpu_at_start;
+    int64_t next_check;
+    int64_t oom_kills;     /* that have been acted on */
+    int64_t times_crowded; /* found with as many processes as it may have */
+    int64_t peak_memory_bytes;
     struct tally cpu, page_faults;
-    uint64_t least_shared; /* the machine's shared memory at its lowest in this run */
+    uint64_t least_shared; /* the machine's shared memory at its lowest */
     uint64_t shared_gain;
     int64_t time_to_fill; /* the CPU time that using up the rest of `memory` would take */
-    int64_t cpu_when_weighed, cores;
+    int64_t cpu_when_measured, cores;
+    pid_t first_program;
     bool has_forked;
 };
 
-/* Together these fail unless every limit will hold. `notes`, if given, learns how each is held. */
+/* The time between two checks, for a box that is close to a limit. */
+#define CHECK_INTERVAL (10 * MILLISECOND)
+
+/* Fails unless `memory` and `cpus` will hold. `notes`, if given, learns how each limit is enforced.
+ */
 int monitor_prepare(struct monitor *monitor, struct buffer *notes, struct error *error);
-int monitor_verify_disk(const struct monitor *monitor, struct error *error);
 
-/* Leaves the CPU time used so far out of the program's. */
-void monitor_discount_cpu(struct monitor *monitor);
+/* Called as each program starts. If it is the first, the box holds at most `memory` so far. */
+void monitor_start(struct monitor *monitor, pid_t program, uint64_t memory);
 
-/* Starts the clock. The box already holds at most `memory`. */
-void monitor_start(struct monitor *monitor, uint64_t memory);
+/* Measures, if it is time. Gives the limit for which everything in the box must be killed, or 0. */
+uint64_t monitor_check(struct monitor *monitor);
 
-/* Measures, if it is time. True once a limit says that the program must end. */
-bool monitor_check(struct monitor *monitor, pid_t program);
-
-/* For a program that ended between two looks and left processes behind. */
+/* For a program that ended between two checks and left processes behind. */
 void monitor_count_survivors(struct monitor *monitor);
 
-/* Completes watch->ending, once everything is dead. */
-void monitor_finish(struct monitor *monitor);
+struct counters monitor_counters(struct monitor *monitor);
+int64_t monitor_cpu(struct monitor *monitor);
+int64_t monitor_peak_memory(const struct monitor *monitor);

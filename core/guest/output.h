@@ -9,13 +9,20 @@ struct output {
     uint64_t head_left;
     size_t tail_size;
     struct buffer tail;
-    bool truncated;
+    uint64_t unread; /* once the program has ended: what the pipe still holds of its output */
+    bool truncated, sealed, finished;
 };
 
-void output_limit(struct output *output, uint64_t limit);
+/* Takes over `fd`. */
+struct output output_new(enum frame_type type, int fd, uint64_t limit);
+void output_free(struct output *output);
 
-/* One read. The head goes to `out` at once. False if there was nothing to read. */
-bool output_read(struct output *output, struct buffer *out);
+/* One read. The head goes to `out` at once. After output_finish() it is all dropped. */
+void output_read(struct output *output, struct buffer *out);
+
+/* Marks the end of the program's output. What a background process writes later is no part of it.
+ */
+void output_seal(struct output *output);
 
 /* Sends the tail. */
 void output_finish(struct output *output, struct buffer *out);

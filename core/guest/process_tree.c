@@ -203,7 +203,7 @@ struct usage process_tree_usage(bool exact)
     return counting.total;
 }
 
-static void add_work(void *context, pid_t pid)
+void process_add_work(void *context, pid_t pid)
 {
     struct work *work = context;
     int64_t stat[STAT_STARTTIME + 1];
@@ -222,11 +222,10 @@ struct work process_tree_work(void)
 
     getrusage(RUSAGE_CHILDREN, &reaped);
 
-    struct work work = {(reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * SECOND +
-                            reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec,
-                        reaped.ru_minflt + reaped.ru_majflt, reaped.ru_maxrss * (int64_t)KIB};
+    struct work work = {cpu_of(&reaped), reaped.ru_minflt + reaped.ru_majflt,
+                        reaped.ru_maxrss * (int64_t)KIB};
     if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0)
-        process_tree_each(add_work, &work);
+        process_tree_each(process_add_work, &work);
     return work;
 }
 
@@ -253,6 +252,16 @@ bool process_tree_shares_anonymous_memory(void)
 
     process_tree_each(find_anonymous_mapping, &found);
     return found;
+}
+
+int process_kill(pid_t pid)
+{
+    if (self == getpid())
+        return kill(pid, SIGKILL);
+
+    /* The procfs is the host's, so its numbers are not those that kill() takes. */
+    cleanup_close int process = proc_open(pid, ".", O_RDONLY);
+    return (int)syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);
 }
 
 static void kill_one(UNUSED void *context, pid_t pid)

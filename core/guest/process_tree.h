@@ -1,8 +1,9 @@
-/* The guest's descendants: finding them, weighing them and ending them. */
+/* The guest's descendants: finding them, measuring them and killing them. */
 #pragma once
 
 #include "common/io.h"
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 /* Call before anything is started. Fails if descendants could not be found through `proc`. */
@@ -24,7 +25,7 @@ struct usage {
     uint64_t shared_bytes;  /* shared memory that is mapped */
 };
 
-/* A quick census counts a page once for each process that maps it. An exact one, once. */
+/* A quick count takes a page once for each process that maps it. An exact one, once. */
 struct usage process_tree_usage(bool exact);
 
 /* Done by the living, and by the dead that someone waited for. */
@@ -33,15 +34,25 @@ struct work {
     int64_t peak_resident_bytes; /* of the largest that the guest has waited for */
 };
 struct work process_tree_work(void);
+void process_add_work(void *work, pid_t pid);
 
 /* Whether any has a mapping made with MAP_SHARED | MAP_ANONYMOUS. */
 bool process_tree_shares_anonymous_memory(void);
+
+static inline int64_t cpu_of(const struct rusage *usage)
+{
+    return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * SECOND + usage->ru_utime.tv_usec +
+           usage->ru_stime.tv_usec;
+}
 
 /* The opposite of WIFSTOPPED(), which in musl overflows on exit codes from 128. */
 static inline bool has_ended(int wait_status)
 {
     return WIFEXITED(wait_status) || WIFSIGNALED(wait_status);
 }
+
+/* Sends SIGKILL to one descendant, by its number in the procfs. */
+int process_kill(pid_t pid);
 
 /* Sends SIGKILL to every descendant, and to nothing else. */
 void process_tree_kill(void);

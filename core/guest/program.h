@@ -1,30 +1,41 @@
-/* The program's process: its environment, its start and its end. */
+/* A program's process: its start and its end. */
 #pragma once
 
-#include "common/buffer.h"
-#include "guest/guest.h"
+#include "guest/box.h"
 
 struct program {
-    const struct guest_box *box;
     pid_t pid;                 /* 0 until it is started */
+    uint64_t tag;              /* set it first if other jobs may share the box; see job_tag.h */
     int input, output, errors; /* the guest's ends of its pipes */
-    int control;               /* a socket to a warm interpreter, which has it as descriptor 3 */
     int exec_errno;            /* why the command could not be run, or 0 */
     int wait_status;
+    int64_t cpu_microseconds; /* once it has exited: its own, and that of children it waited for */
     bool exited;
+    struct program *next;
 };
 
-/* Defaults, then the guest's own environment, then the box's folders, then `variables`. */
-void program_environment(struct strings *environment, const struct guest_box *box,
-                         const struct sbx_limits *limits, const struct strings *variables);
+/* Allocates one that has yet to be started. */
+struct program *program_new(void);
+void program_free(struct program **program);
 
-/* A command that cannot be run is not a failure here: see exec_errno. */
-int program_start(struct program *program, const struct sbx_limits *limits,
-                  const struct strings *command, const struct strings *environment, bool warm,
+/* Adds an interpreter's words with `file` in place of the placeholder, and then `args`. */
+void program_command(struct strings *command, const struct strings *interpreter, const char *file,
+                     const struct strings *args);
+
+/*
+ * `extra_fd`, unless it is -1, becomes its descriptor 3. A command that cannot be run is not a
+ * failure here: see exec_errno.
+ */
+int program_start(struct program *program, const struct guest_box *box,
+                  const struct strings *command, const struct strings *environment, int extra_fd,
                   struct error *error);
 
-/* Collects the dead. True if any descendant is left. */
-bool program_reap(struct program *program);
+/* Fails if the command could not be run, as the interpreter of a language. */
+int program_check_interpreter(const struct program *program, const struct strings *command,
+                              struct error *error);
 
-/* Kills every descendant, and waits until they are gone. */
-void program_end(struct program *program);
+/* Collects the dead, and marks the programs among them. True if any descendant is left. */
+bool programs_reap(const struct guest_box *box);
+
+/* Kills a program and all that it started, or with NULL every descendant, and waits for that. */
+void program_kill(struct program *program, const struct guest_box *box);

@@ -1,6 +1,7 @@
 /* The table of functions that plugins call. */
 #include "plugin/load.h"
 
+#include "plugin/spawn.h"
 #include "plugin/step.h"
 
 #include <stdio.h>

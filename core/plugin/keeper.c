@@ -48,7 +48,7 @@ void keeper_quote(const struct keeper *keeper, struct error *error)
     }
 }
 
-static int explain_death(struct keeper *keeper, struct error *error)
+static enum keeper_state explain_death(struct keeper *keeper, struct error *error)
 {
     int status = 0;
 
@@ -67,14 +67,14 @@ static int explain_death(struct keeper *keeper, struct error *error)
         error_set(error, "the plugin `%s` ended its process (status %d); tell its author",
                   keeper->step, WEXITSTATUS(status));
     keeper_quote(keeper, error);
-    return -1;
+    return KEEPER_FAILED;
 }
 
-static int take_frame(struct keeper *keeper, struct frame *frame, struct error *error)
+static enum keeper_state take_frame(struct keeper *keeper, struct frame *frame, struct error *error)
 {
     switch (frame->type) {
     case FRAME_STEP:
-        snprintf(keeper->step, sizeof keeper->step, "%s", take_text(frame));
+        COPY_TEXT(keeper->step, take_text(frame));
         return KEEPER_BUSY;
     case FRAME_ALLOW:
         keeper->allowed_until = now() + (int64_t)take_number(frame) * SECOND;
@@ -88,52 +88,55 @@ static int take_frame(struct keeper *keeper, struct frame *frame, struct error *
         return KEEPER_DONE;
     default:
         error_set(error, "%s", take_text(frame));
-        return frame->type == FRAME_DENIED ? KEEPER_DENIED : -1;
+        return frame->type == FRAME_DENIED ? KEEPER_DENIED : KEEPER_FAILED;
     }
 }
 
-int keeper_hear(struct keeper *keeper, struct error *error)
+enum keeper_state keeper_read(struct keeper *keeper, struct error *error)
 {
     for (;;) {
         struct frame frame;
-        int found = frame_next(&keeper->heard, &frame);
+        int found = frame_next(&keeper->received, &frame);
 
         if (found < 0)
-            return fail(error, "the plugin `%s` wrote to a descriptor of sbx's", keeper->step);
+            return error_set(error, "the plugin `%s` wrote to a descriptor of sbx's", keeper->step),
+                   KEEPER_FAILED;
         if (found > 0) {
-            int state = take_frame(keeper, &frame, error);
+            enum keeper_state state = take_frame(keeper, &frame, error);
 
             if (state != KEEPER_BUSY)
                 return state;
             continue;
         }
 
-        ssize_t got =
-            recv(keeper->control, buffer_reserve(&keeper->heard, 4 * KIB), 4 * KIB, MSG_DONTWAIT);
-        buffer_commit(&keeper->heard, (size_t)MAX(got, 0));
+        ssize_t got = recv(keeper->control, buffer_reserve(&keeper->received, 4 * KIB), 4 * KIB,
+                           MSG_DONTWAIT);
+        buffer_commit(&keeper->received, (size_t)MAX(got, 0));
         if (got == 0 || (got < 0 && errno == ECONNRESET))
             return explain_death(keeper, error);
+        if (got < 0 && errno == EAGAIN)
+            return KEEPER_BUSY;
         if (got < 0)
-            return errno == EAGAIN ? KEEPER_BUSY : fail(error, "cannot hear the plugins: %m");
+            return error_set(error, "cannot read from the plugins: %m"), KEEPER_FAILED;
     }
 }
 
-int keeper_await(struct keeper *keeper, int cancel, struct error *error)
+enum keeper_state keeper_await(struct keeper *keeper, int cancel, struct error *error)
 {
-    int state;
+    enum keeper_state state;
 
-    while ((state = keeper_hear(keeper, error)) == KEEPER_BUSY) {
+    while ((state = keeper_read(keeper, error)) == KEEPER_BUSY) {
         struct pollfd fds[] = {{keeper->control, POLLIN}, {cancel, POLLRDHUP}};
 
         if (poll(fds, COUNT(fds), -1) < 0 && errno != EINTR)
-            return fail(error, "cannot wait for the plugins: %m");
+            return error_set(error, "cannot wait for the plugins: %m"), KEEPER_FAILED;
         if (fds[1].revents)
-            return fail(error, INTERRUPTED);
+            return error_set(error, INTERRUPTED), KEEPER_CANCELLED;
     }
     return state;
 }
 
-void keeper_abandon(struct keeper *keeper)
+void keeper_kill(struct keeper *keeper)
 {
     kill(keeper->pid, SIGKILL);
     waitpid(keeper->pid, NULL, 0);
@@ -145,6 +148,6 @@ void keeper_release(struct keeper *keeper)
 {
     close_fd(&keeper->control);
     close_fd(&keeper->errors);
-    buffer_free(&keeper->heard);
+    buffer_free(&keeper->received);
     *keeper = (struct keeper)NO_KEEPER;
 }

@@ -1,8 +1,9 @@
 /*
- * A keeper is the process that holds plugins for one run. Plugin code never runs anywhere else, so
- * a crash or a hang costs only that run. It has a session of its own, and outlives sbx to clean up.
+ * A keeper is the process that holds plugins for one box or one run. Plugin code never runs
+ * anywhere else, so a crash or a hang costs only that run. It has a session of its own, and
+ * outlives sbx to clean up.
  *
- * This is sbx's side of it. inside.h is the other.
+ * This is sbx's side of it. step.h is the other.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ struct keeper {
     pid_t pid;
     int control;
     int errors; /* its stderr */
-    struct buffer heard;
+    struct buffer received;
     char step[NAME_LENGTH_MAX + 1]; /* the instance that it last called */
     int64_t allowed_until;          /* if a plugin has asked for time */
     uint64_t answer;                /* what came with FRAME_DONE */
@@ -29,29 +30,30 @@ struct keeper {
         .control = -1, .errors = -1                                                                \
     }
 
-/* Forks, and runs `job` there with no descriptor of sbx's but `shared`, which may be -1. */
+/* Forks, and runs `function` there with no descriptor of sbx's but `shared`, which may be -1. */
 int keeper_start(struct keeper *keeper, void (*function)(const void *context), const void *context,
                  int shared, struct error *error);
 
-enum {
+/* From KEEPER_DENIED on, the error says why. */
+enum keeper_state {
     KEEPER_BUSY,
     KEEPER_DONE,
-    KEEPER_DENIED
+    KEEPER_DENIED,
+    KEEPER_CANCELLED,
+    KEEPER_FAILED,
 };
 
-/* Takes in what it has said, without waiting. Gives one of the above, or -1 if it failed. */
-int keeper_hear(struct keeper *keeper, struct error *error);
+/* Takes in what it has said, without waiting. */
+enum keeper_state keeper_read(struct keeper *keeper, struct error *error);
 
 /* The same, but waits until it is not busy, or until `cancel` hangs up. It bounds its own time. */
-int keeper_await(struct keeper *keeper, int cancel, struct error *error);
+enum keeper_state keeper_await(struct keeper *keeper, int cancel, struct error *error);
 
 /* Adds the end of its stderr to the error. */
 void keeper_quote(const struct keeper *keeper, struct error *error);
 
 /* Kills one that has stopped answering. It then counts as having died. */
-void keeper_abandon(struct keeper *keeper);
+void keeper_kill(struct keeper *keeper);
 
 /* Lets it finish by itself. */
 void keeper_release(struct keeper *keeper);
-
-#define INTERRUPTED "the run was interrupted before it ended"

@@ -4,17 +4,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <time.h>
 
 /* One keeper to a process. */
 static int control;
 static timer_t allowance;
-static bool awaiting_hangup;
-static pid_t spawned;
+static volatile sig_atomic_t awaiting_hangup, hung_up;
 
 static void set_clock(unsigned seconds)
 {
@@ -32,10 +28,8 @@ static void tell(struct buffer *frames)
 static void tell_number(enum frame_type type, uint64_t number)
 {
     struct buffer frames = {0};
-    size_t start = frame_begin(&frames, type);
 
-    put_number(&frames, number);
-    frame_end(&frames, start);
+    send_number(&frames, type, number);
     tell(&frames);
 }
 
@@ -84,20 +78,27 @@ void step_stop_clock(void)
     set_clock(0);
 }
 
-static void on_hangup(UNUSED int signal)
+/* SIGIO also comes with every frame from sbx, and from any descriptor that a plugin asks it of. */
+static void check_for_hangup(UNUSED int signal)
 {
-    if (awaiting_hangup)
+    int saved = errno;
+
+    if (awaiting_hangup && !hung_up && wait_for(control, POLLRDHUP, 0) == 0) {
+        hung_up = true;
         set_clock(STEP_SECONDS);
+    }
+    errno = saved;
 }
 
 void step_allow_until_hangup(void)
 {
     awaiting_hangup = true;
     set_clock(0);
-    sigaction(SIGIO, &(struct sigaction){.sa_handler = on_hangup, .sa_flags = SA_RESTART}, NULL);
-    if (fcntl(control, F_SETOWN, getpid()) < 0 || fcntl(control, F_SETFL, O_ASYNC) < 0 ||
-        wait_for(control, POLLRDHUP, now()) == 0)
+    sigaction(SIGIO, &(struct sigaction){.sa_handler = check_for_hangup, .sa_flags = SA_RESTART},
+              NULL);
+    if (fcntl(control, F_SETOWN, getpid()) < 0 || fcntl(control, F_SETFL, O_ASYNC) < 0)
         set_clock(STEP_SECONDS);
+    check_for_hangup(0);
 }
 
 void step_done(uint64_t answer)
@@ -123,86 +124,12 @@ void step_note(const char *topic, const char *text)
 
 bool step_receive(struct frame *frame)
 {
-    static struct buffer heard;
+    static struct buffer received;
     int found;
 
     set_clock(0);
-    while ((found = frame_next(&heard, frame)) == 0)
-        if (buffer_read(&heard, control, 4 * KIB) <= 0)
+    while ((found = frame_next(&received, frame)) == 0)
+        if (buffer_read(&received, control, 4 * KIB) <= 0)
             return false;
     return found > 0;
-}
-
-static char *find_program(const char *name)
-{
-    static const char *const folders[] = {"/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin"};
-
-    for (size_t i = 0; name[0] != '/' && i < COUNT(folders); i++) {
-        char *path = format("%s/%s", folders[i], name);
-
-        if (access(path, X_OK) == 0)
-            return path;
-        free(path);
-    }
-    return name[0] == '/' ? must(strdup(name)) : NULL;
-}
-
-struct launch {
-    const char *path;
-    const char *const *argv;
-    int stream;
-    int failure;
-};
-
-static int become(void *argument)
-{
-    struct launch *launch = argument;
-    sigset_t none;
-
-    /* Whatever the caller ignored, the program starts as any other would. */
-    for (int number = 1; number < NSIG; number++)
-        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    sigemptyset(&none);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
-        dup2(launch->stream, STDIN_FILENO) >= 0 && dup2(launch->stream, STDOUT_FILENO) >= 0)
-        execve(launch->path, (char **)launch->argv, (char *[]){NULL});
-    launch->failure = errno;
-    return EXIT_REFUSED;
-}
-
-pid_t spawn_start(const char *const *argv, int stream, enum trust trust, struct error *error)
-{
-    static _Alignas(16) char stack[64 * KIB];
-    cleanup_free char *path = find_program(argv[0]);
-    struct launch launch = {path, argv, stream};
-
-    if (!path)
-        return fail(error, "cannot find the program `%s`; install it", argv[0]);
-    if (trust_check(path, trust, error) < 0)
-        return -1;
-
-    /* posix_spawn() cannot tie the child's life to this process, and fork() is slower. */
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    spawned = clone(become, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
-    if (spawned < 0 || launch.failure)
-        return fail(error, "cannot start %s: %s", path, strerror(launch.failure ?: errno));
-    return spawned;
-}
-
-void spawn_end(void)
-{
-    /* A guest tidies up when its stream closes, so it gets a while to do that. */
-    int64_t deadline = now() + 5 * SECOND;
-    sigset_t child;
-
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    for (pid_t ended, alive = spawned; spawned > 0 && (ended = waitpid(-1, NULL, WNOHANG)) >= 0;) {
-        if (ended == alive)
-            alive = -1;
-        if (ended == 0 && now() > deadline && (alive < 0 || kill(alive, SIGKILL) < 0))
-            return;
-        if (ended == 0)
-            sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 100000000});
-    }
 }

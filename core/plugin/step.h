@@ -1,8 +1,7 @@
-/* What a keeper does in its own process: talking to sbx, bounding its time, starting the box. */
+/* What a keeper does in its own process: talking to sbx, and bounding each call to a plugin. */
 #pragma once
 
 #include "common/protocol.h"
-#include "policy/trust.h"
 
 /* How long one step of a plugin may take, unless it asks for more. */
 #define STEP_SECONDS 10
@@ -26,7 +25,3 @@ void step_note(const char *topic, const char *text);
 
 /* Waits for a frame from sbx. False once sbx has hung up. */
 bool step_receive(struct frame *frame);
-
-/* host->spawn(), and its undoing. */
-pid_t spawn_start(const char *const *argv, int stream, enum trust trust, struct error *error);
-void spawn_end(void);

@@ -11,8 +11,9 @@
 
 static const struct {
     const char *name, *interpreter, *extension;
+    bool starts_ahead;
 } built_in_languages[] = {
-    {"python", "python3", ".py"},
+    {"python", "python3", ".py", true},
     {"shell", "bash", ".sh"},
     {"javascript", "node", ".js"},
 };
@@ -63,7 +64,8 @@ static int read_language(const struct reader *reader, const config_setting_t *se
     bool names_program = false;
 
     strings_free(&language->command);
-    *language = (struct language){.name = setting->name, .extension = language->extension ?: ""};
+    language->name = setting->name;
+    language->extension = language->extension ?: "";
     if (setting_group(reader, setting, (const char *[]){"command", "extension", NULL}) < 0 ||
         setting_require(reader, setting, "command", "[ \"ruby\", \"" PROGRAM_PLACEHOLDER "\" ]") <
             0 ||
@@ -91,6 +93,7 @@ static int read_languages(const struct reader *reader, struct policy *policy,
 
         language->name = built_in_languages[i].name;
         language->extension = built_in_languages[i].extension;
+        language->starts_ahead = built_in_languages[i].starts_ahead;
         strings_add(&language->command, built_in_languages[i].interpreter);
         strings_add(&language->command, PROGRAM_PLACEHOLDER);
     }

@@ -1,12 +1,10 @@
 /* The policy, read and checked. sbx-policy.conf(5) describes the file. */
 #pragma once
 
+#include "common/protocol.h"
 #include "policy/limits.h"
 #include "policy/setting.h"
 #include "policy/trust.h"
-
-/* Of a plugin instance, language or tier. */
-#define NAME_LENGTH_MAX 60
 
 /* Of a tier's variables together, and separately of a caller's variables and arguments. */
 #define ENVIRONMENT_MAX (256 * KIB)
@@ -14,7 +12,6 @@
 /* The most that `max_runs` and its like can be. */
 #define RUNS_MAX 4096
 
-#define PROGRAM_PLACEHOLDER "{program}"
 #define DEFAULT_LANGUAGE "python"
 
 /* Each of these three starts with its name. */
@@ -28,6 +25,7 @@ struct language {
     const char *name;
     struct strings command;
     const char *extension;
+    bool starts_ahead; /* in a warm box its interpreter waits, with its modules preloaded */
 };
 
 struct tier {

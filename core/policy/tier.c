@@ -141,7 +141,7 @@ static int read_pool(const struct reader *reader, const struct policy *policy, s
     tier->pool.language = policy_language(policy, language, reader->error);
     if (!tier->pool.language)
         return fail_here(reader, pool);
-    if (tier->pool.preload.count > 0 && !equal(tier->pool.language->name, "python"))
+    if (tier->pool.preload.count > 0 && !tier->pool.language->starts_ahead)
         return fail_at(reader, pool, "only python can `preload`; remove it");
     for (size_t i = 0; i < tier->pool.preload.count; i++) {
         const char *module = tier->pool.preload.items[i], *c = module;

@@ -1,21 +1,14 @@
 #include "run/box.h"
 
-#include "common/text.h"
-#include "plugin/folder.h"
-#include "plugin/load.h"
-#include "plugin/step.h"
+#include "run/backend.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#define SECRET_MAX (64 * KIB)
-
-/* Added to the guest's deadline until the box is open. The keeper bounds that wait itself. */
-#define NOT_YET (SECOND * 365 * 24 * 3600)
+#define NOTES_MAX 32
 
 int id_make(struct id *id, struct error *error)
 {
@@ -27,126 +20,14 @@ int id_make(struct id *id, struct error *error)
     return 0;
 }
 
-static int add_secret(const char *entry, struct strings *environment, struct error *error)
+/* Notes are about the box, so they go to whichever job is there to show them. */
+static void pass_note(void *context, const struct frame *note)
 {
-    cleanup_buffer struct buffer secret = {0};
-    const char *path = strchr(entry, '=') + 1;
+    const struct box *box = context;
+    struct error ignored;
 
-    if (read_file(AT_FDCWD, path, SECRET_MAX, &secret) < 0)
-        return fail(error,
-                    "cannot read the secret %s (%m); it must be a file of at most 64K that "
-                    "this user, or the broker, can read",
-                    path);
-    if (strlen(secret.data) < secret.size)
-        return fail(error, "the secret %s holds a NUL byte; save it as UTF-8 text", path);
-
-    /* Editors add these, and no secret means to have them. */
-    buffer_drop(&secret, bom_size(secret.data, secret.size));
-    while (secret.size > 0 && strchr("\r\n", secret.data[secret.size - 1]))
-        secret.data[--secret.size] = '\0';
-    strings_take(environment, format("%.*s%s", (int)(path - entry), entry, secret.data));
-    return 0;
-}
-
-int box_environment(const struct tier *tier, const struct strings *extra,
-                    struct strings *environment, struct error *error)
-{
-    size_t secret_bytes = 0;
-
-    strings_extend(environment, strings_view(&tier->env));
-    for (size_t i = 0; i < tier->secrets.count; i++) {
-        if (add_secret(tier->secrets.items[i], environment, error) < 0)
-            return -1;
-        secret_bytes += strlen(environment->items[environment->count - 1]);
-        if (secret_bytes > ENVIRONMENT_MAX)
-            return fail(error, "a tier's secrets may hold at most 256K in all");
-    }
-    strings_extend(environment, strings_view(extra));
-    return 0;
-}
-
-/* What the keeper is started with. */
-struct keeper_args {
-    const struct box *box;
-    int stream;
-};
-
-static struct sbx_box describe(const struct keeper_args *keeper_args)
-{
-    const struct box *box = keeper_args->box;
-
-    return (struct sbx_box){
-        .size = sizeof(struct sbx_box),
-        .id = box->id.text,
-        .limits = &box->limits,
-        .network = box->tier->network,
-        .read_only = strings_view(&box->tier->read_only),
-        .guest = format("%s/sbx-guest", plugin_folder()),
-        .plugin_folder = plugin_folder(),
-        .stream = keeper_args->stream,
-        .idle_ms = box->idle_ms,
-        .diagnosing = box->diagnosing,
-    };
-}
-
-static struct plugin *load_backend(const struct box *box)
-{
-    struct error error;
-    struct plugin *backend = plugin_load(box->policy, box->tier->backend, &error);
-
-    if (backend && plugin_check_backend(backend, box->policy, box->tier, &box->limits, &error) == 0)
-        return backend;
-    step_send_text(FRAME_FAILED, error.text);
-    return NULL;
-}
-
-static void keep(const void *context)
-{
-    const struct keeper_args *keeper_args = context;
-    struct plugin *backend = load_backend(keeper_args->box);
-    const struct sbx_box box = describe(keeper_args);
-    struct frame frame;
-
-    if (!backend)
-        return;
-
-    const struct sbx_plugin *calls = &backend->declared;
-    if (keeper_args->box->unadmitted && !(calls->traits & SBX_OPEN_EARLY)) {
-        if (!step_receive(&frame))
-            return;
-        step_begin(backend->self.name);
-    }
-
-    int status = calls->open(&backend->self, &box);
-    if (status == 0)
-        step_done(calls->traits);
-    if (status == 0 && calls->relay) {
-        if (keeper_args->box->unadmitted && calls->traits & SBX_OPEN_EARLY)
-            step_receive(&frame);
-        step_allow_until_hangup();
-        status = calls->relay(&backend->self, &box);
-    }
-    if (status != 0)
-        step_send_text(FRAME_FAILED, plugin_failure(backend));
-    close(box.stream);
-    while (status == 0 && step_receive(&frame))
-        continue;
-
-    step_begin(backend->self.name);
-    spawn_end();
-    step_done(0);
-    if (calls->close)
-        calls->close(&backend->self, &box);
-}
-
-static void sweep(const void *context)
-{
-    const struct keeper_args *keeper_args = context;
-    struct plugin *backend = load_backend(keeper_args->box);
-    const struct sbx_box box = describe(keeper_args);
-
-    if (backend && backend->declared.close)
-        backend->declared.close(&backend->self, &box);
+    if (box->lanes)
+        box->lanes->io.sink->take(box->lanes->io.sink, note, &ignored);
 }
 
 int box_open(struct box *box, struct error *error)
@@ -157,148 +38,330 @@ int box_open(struct box *box, struct error *error)
         return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail(error, "cannot make the box's stream: %m");
-    box->stream = ends[0];
 
     cleanup_close int theirs = ends[1];
-    return keeper_start(&box->keeper, keep, &(struct keeper_args){box, theirs}, theirs, error);
+    box->stream.fd = ends[0];
+    box->timer = timer_new(TIMER_OPENING, NEVER);
+    box->keeper.note = pass_note;
+    box->keeper.note_context = box;
+    if (backend_start(box, theirs, error) < 0)
+        return -1;
+    send_setup(&box->stream.out, &box->setup);
+    return 0;
 }
 
 void box_admit(struct box *box)
 {
     cleanup_buffer struct buffer word = {0};
 
-    /* A keeper that has gone has left its reason, which the exchange will hear. */
-    frame_add(&word, FRAME_GO, NULL, 0);
-    send(box->keeper.control, word.data, word.size, MSG_NOSIGNAL);
+    /* A keeper that has gone has left its reason, which the next step will read. */
+    frame_add(&word, FRAME_ADMIT, NULL, 0);
+    buffer_send(&word, box->keeper.control);
 }
 
-void box_begin(struct box *box, struct exchange *exchange)
+static void mark_opened(struct box *box)
 {
-    if (box->set_up)
-        return;
-    box->set_up = true;
-
-    size_t start = frame_begin(&exchange->out, FRAME_SETUP);
-    put_number(&exchange->out, PROTOCOL_VERSION);
-    put_limits(&exchange->out, &box->limits);
-    put_number(&exchange->out, box->diagnosing);
-    put_texts(&exchange->out, strings_view(&box->environment));
-    frame_end(&exchange->out, start);
+    box->opened = true;
+    box->traits = box->keeper.answer;
+    box->stream.is_remote = box->traits & SBX_REMOTE;
+    if (box->timer.state == TIMER_OPENING)
+        box->timer = timer_new(TIMER_IDLE, NEVER);
 }
 
-struct dealing {
-    struct box *box;
-    struct exchange *exchange;
-    struct report *report;
-    int64_t opening_since;
-};
-
-static void pass_note(void *sink, const struct frame *note)
+/* With host->allow(), a backend gets more time for what comes before a program starts. */
+static void extend(const struct box *box, struct timer *timer)
 {
-    struct error ignored;
-
-    ((struct sink *)sink)->take(sink, note, &ignored);
+    if (timer->state == TIMER_LOADING || timer->state == TIMER_WARMING)
+        timer->left = MAX(timer->left, box->keeper.allowed_until - now());
 }
 
-/* How long after `wall` the guest's account may take to begin. */
-static int64_t grace(const struct box *box)
+static int read_keeper(struct box *box)
 {
-    return (box->traits & SBX_REMOTE ? 5 : 3) * SECOND;
+    enum keeper_state state;
+
+    while ((state = keeper_read(&box->keeper, &box->error)) == KEEPER_DONE)
+        mark_opened(box);
+    extend(box, &box->timer);
+    for (struct lane *lane = box->lanes; lane; lane = lane->next)
+        extend(box, &lane->timer);
+    return state == KEEPER_BUSY ? 0 : -1;
 }
 
-static int hear_keeper(void *context, struct error *error)
+static int explain_break(struct box *box)
 {
-    struct dealing *dealing = context;
-    struct box *box = dealing->box;
-    int state;
-
-    while ((state = keeper_hear(&box->keeper, error)) == KEEPER_DONE) {
-        box->opened = true;
-        box->traits = box->keeper.answer;
-        if (!dealing->report->started)
-            dealing->exchange->deadline += now() - dealing->opening_since - NOT_YET;
-    }
-    if (!dealing->report->started)
-        dealing->exchange->deadline = MAX(dealing->exchange->deadline, box->keeper.allowed_until);
-    return state < 0 ? -1 : 0;
-}
-
-static int hear_guest(void *context, struct frame *frame, struct error *error)
-{
-    struct dealing *dealing = context;
-    struct report *report = dealing->report;
-
-    if (frame->type == FRAME_STARTED && !report->started)
-        dealing->exchange->deadline =
-            now() + (int64_t)report->limits->wall_ms * MILLISECOND + grace(dealing->box);
-    return report_take(report, frame, error);
-}
-
-static int explain_break(struct box *box, struct error *error)
-{
-    int state = KEEPER_DONE;
+    enum keeper_state state =
+        box->opened ? KEEPER_DONE : keeper_await(&box->keeper, -1, &box->error);
 
     /* Hanging up makes the keeper answer once more, after the box's last words on stderr. */
-    if (!box->opened)
-        state = keeper_await(&box->keeper, -1, error);
-    close_fd(&box->stream);
+    close_fd(&box->stream.fd);
     shutdown(box->keeper.control, SHUT_WR);
-    if (state != KEEPER_DONE || keeper_await(&box->keeper, -1, error) != KEEPER_DONE)
+    if (state != KEEPER_DONE || keeper_await(&box->keeper, -1, &box->error) != KEEPER_DONE)
         return -1;
-    error_set(error, "the box ended without a result; if this repeats, run `sbx doctor`");
-    keeper_quote(&box->keeper, error);
+    error_set(&box->error, "the box ended without a result; if this repeats, run `sbx doctor`");
+    keeper_quote(&box->keeper, &box->error);
     return -1;
 }
 
-int box_exchange(struct box *box, struct exchange *exchange, struct report *report,
-                 struct error *error)
+static struct lane *find_lane(const struct box *box, unsigned number)
 {
-    struct dealing dealing = {box, exchange, report, now()};
+    struct lane *lane = box->lanes;
 
-    box->keeper.note = report->sink ? pass_note : NULL;
-    box->keeper.note_context = report->sink;
-    exchange->stream = box->stream;
-    exchange->take = hear_guest;
-    exchange->side = box->keeper.control;
-    exchange->hear_side = hear_keeper;
-    exchange->context = &dealing;
-    exchange->deadline = now() + (report->warming ? WARMING_SECONDS : STEP_SECONDS) * SECOND +
-                         (box->opened ? 0 : NOT_YET);
+    while (lane && (lane->number != number || lane->ended))
+        lane = lane->next;
+    return lane;
+}
 
-    switch (exchange_run(exchange, error)) {
-    case EXCHANGE_COMPLETE:
-        /* The guest can be quicker than the keeper, whose answer says how to close. */
-        if (!box->opened && keeper_await(&box->keeper, exchange->cancel, error) != KEEPER_DONE)
-            return -1;
-        box->traits = box->keeper.answer;
-        box->opened = true;
+static int take_frame(struct box *box, struct frame *frame)
+{
+    struct lane *lane = find_lane(box, frame->lane);
+
+    switch (frame->type) {
+    case FRAME_FAILED:
+        return fail(&box->error, "%s", take_text(frame));
+    case FRAME_NOTE:
+        if (++box->notes > NOTES_MAX || frame->size > KIB || (lane && lane->report.started))
+            break;
+        pass_note(box, frame);
         return 0;
-    case EXCHANGE_BROKE:
-        return explain_break(box, error);
-    case EXCHANGE_EXPIRED:
-        keeper_abandon(&box->keeper);
-        return fail(error, "the backend `%s` stopped answering %s; `sbx doctor` may show why",
-                    box->tier->backend->name,
-                    report->started ? "while the program ran" : "before the program started");
+    case FRAME_READY:
+        if (box->timer.state != TIMER_WARMING)
+            break;
+        box->timer = timer_new(TIMER_IDLE, NEVER);
+        return 0;
     default:
-        return -1;
+        if (!lane)
+            break;
+
+        /* Any job's answer may be behind these bytes. */
+        for (struct lane *each = box->lanes; each && report_is_content(frame); each = each->next)
+            timer_earn(&each->timer, frame->size);
+        return lane_take(lane, &box->stream, frame, &box->error);
     }
+    return fail(&box->error, PROTOCOL_BROKEN);
+}
+
+static int read_stream(struct box *box)
+{
+    struct frame frame;
+    int found;
+
+    if (buffer_read(&box->stream.in, box->stream.fd, 2 * FRAME_PIECE) <= 0)
+        return explain_break(box);
+    while ((found = frame_next(&box->stream.in, &frame)) > 0)
+        if (take_frame(box, &frame) < 0)
+            return -1;
+    return found < 0 ? fail(&box->error, "the box sent bytes that are not sbx's protocol") : 0;
+}
+
+/* Gives whether there is more to send. Lanes take turns, so a large input delays no other job. */
+static bool write_stream(struct box *box)
+{
+    struct stream *stream = &box->stream;
+    bool more = true;
+
+    while (more && stream->out.size < FRAME_PIECE) {
+        more = false;
+        for (struct lane *lane = box->lanes; lane; lane = lane->next) {
+            if (lane_has_input(lane, stream))
+                lane_fill(lane, stream);
+            more |= lane_has_input(lane, stream);
+        }
+    }
+
+    size_t queued = stream->out.size;
+    stream->is_shut = stream->is_shut || buffer_send(&stream->out, stream->fd) < 0;
+    for (struct lane *lane = box->lanes; lane; lane = lane->next)
+        if (lane->timer.state == TIMER_LOADING)
+            timer_earn(&lane->timer, queued - stream->out.size);
+    return !stream->is_shut && (more || stream->out.size > 0);
+}
+
+/* The timer that a lane runs on, or with no lane the box's own. NULL if none is running. */
+static struct timer *running_timer(struct box *box, struct lane *lane)
+{
+    struct timer *timer = lane ? lane_timer(lane, &box->stream) : box->lanes ? NULL : &box->timer;
+
+    return box->opened ? timer : NULL;
+}
+
+static void limit_wait(struct box *box, struct lane *lane, struct wait *wait)
+{
+    const struct timer *timer = running_timer(box, lane);
+
+    if (timer)
+        wait_limit(wait, timer);
+}
+
+/* A late caller loses its job. A late guest loses the box, whose keeper may be what has hung. */
+static int charge(struct box *box, struct lane *lane, int64_t elapsed)
+{
+    struct timer *timer = running_timer(box, lane);
+    struct error late;
+
+    if (!timer || timer_charge(timer, elapsed, box->tier->backend->name, &late))
+        return 0;
+    if (lane && timer == lane->io.caller) {
+        lane_cancel(lane, &box->stream, &late);
+        return 0;
+    }
+    if (timer->state != TIMER_IDLE)
+        keeper_kill(&box->keeper);
+    box->error = late;
+    return -1;
+}
+
+/* The box goes with its last job, so there is no need to ask the guest to kill that. */
+static bool last_job_failed(const struct box *box)
+{
+    return box->lanes && box->lanes->job->last && box->lanes->failed;
+}
+
+static int step(struct box *box, int fd, bool *readable)
+{
+    enum {
+        STREAM,
+        KEEPER,
+        OTHER,
+        FIRST_LANE
+    };
+    struct wait wait = wait_begin();
+    bool sending = write_stream(box);
+
+    if (last_job_failed(box))
+        return 0;
+    pollfds_add(&box->fds, box->stream.fd, POLLIN | (sending ? POLLOUT : 0));
+    pollfds_add(&box->fds, box->keeper.control, POLLIN);
+    pollfds_add(&box->fds, fd, POLLIN);
+    limit_wait(box, NULL, &wait);
+    for (struct lane *lane = box->lanes; lane; lane = lane->next) {
+        lane_watch(lane, &box->fds);
+        limit_wait(box, lane, &wait);
+    }
+
+    const struct pollfd *fds = pollfds_wait(&box->fds, wait_deadline(&wait));
+    if (!fds)
+        return fail(&box->error, "cannot wait for the box: %m");
+    *readable = fds[OTHER].revents;
+
+    int64_t elapsed = wait_elapsed(&wait);
+    if (charge(box, NULL, elapsed) < 0)
+        return -1;
+
+    const struct pollfd *next = fds + FIRST_LANE;
+    for (struct lane *lane = box->lanes; lane; lane = lane->next, next += LANE_FDS) {
+        if (charge(box, lane, elapsed) < 0)
+            return -1;
+        lane_handle(lane, &box->stream, next);
+    }
+    if (last_job_failed(box))
+        return 0;
+
+    /* The stream comes first: a result that is already here outranks a later failure. */
+    if (fds[STREAM].revents & ~POLLOUT ? read_stream(box) < 0
+                                       : fds[KEEPER].revents && read_keeper(box) < 0)
+        return -1;
+    for (struct lane *lane = box->lanes; lane; lane = lane->next)
+        if (!lane->ended)
+            lane_flush(lane, &box->stream);
+    return 0;
+}
+
+static void fail_lane(struct lane *lane, const struct error *error)
+{
+    if (!lane->failed && !lane->ended) {
+        lane->failed = true;
+        lane->error = *error;
+    }
+    lane->ended = true;
+}
+
+bool box_step(struct box *box, int fd)
+{
+    bool readable = false;
+
+    if (box->failed || step(box, fd, &readable) < 0) {
+        box->failed = true;
+    } else if (last_job_failed(box)) {
+        box->failed = true;
+        box->error = box->lanes->error;
+    }
+    for (struct lane **link = &box->lanes, *lane; (lane = *link);) {
+        if (box->failed)
+            fail_lane(lane, &box->error);
+        if (lane->ended)
+            *link = lane->next;
+        else
+            link = &lane->next;
+    }
+    return readable;
+}
+
+void box_submit(struct box *box, struct lane *lane)
+{
+    struct lane **link = &box->lanes;
+    unsigned number = 0;
+
+    /* The list is in order of number, so the first gap is the lowest that is free. */
+    for (; *link && (*link)->number == number; link = &(*link)->next)
+        number++;
+    if (number == LANES_MAX) {
+        fail_lane(lane,
+                  &(struct error){"a box runs at most 1,024 jobs at once; wait for one to end"});
+        return;
+    }
+    lane->next = *link;
+    *link = lane;
+    lane_begin(lane, number, &box->stream);
+}
+
+void box_cancel(struct box *box, struct lane *lane)
+{
+    lane_cancel(lane, &box->stream, &(struct error){INTERRUPTED});
+}
+
+int box_wait(struct box *box, struct lane *lane, struct error *error)
+{
+    while (!lane->ended)
+        box_step(box, -1);
+    if (lane->failed)
+        return fail(error, "%s", lane->error.text);
+
+    /* The guest can be quicker than the keeper, whose answer says how to close. */
+    if (!box->opened && !box->failed) {
+        box->failed = keeper_await(&box->keeper, lane->io.cancel, &box->error) != KEEPER_DONE;
+        if (box->failed)
+            return fail(error, "%s", box->error.text);
+        mark_opened(box);
+    }
+    return 0;
+}
+
+int box_run(struct box *box, const struct job *job, const struct job_io *io, struct ending *ending,
+            struct error *error)
+{
+    struct lane lane = {.job = job, .io = *io};
+
+    box_submit(box, &lane);
+
+    int status = box_wait(box, &lane, error);
+    *ending = lane.report.ending;
+    return status;
 }
 
 void box_close(struct box *box)
 {
-    struct error ignored;
     pid_t pid = box->keeper.pid;
     bool died = box->keeper.died;
 
-    close_fd(&box->stream);
+    close_fd(&box->stream.fd);
     keeper_release(&box->keeper);
-    if (died) {
-        keeper_start(&box->keeper, sweep, &(struct keeper_args){box, -1}, -1, &ignored);
-        keeper_release(&box->keeper);
-    } else if (pid > 0 && box->traits & SBX_AWAIT_CLOSE) {
+    if (died)
+        backend_sweep(box);
+    else if (pid > 0 && box->traits & SBX_AWAIT_CLOSE)
         waitpid(pid, NULL, 0);
-    }
-    strings_free(&box->environment);
+    buffer_free(&box->stream.in);
+    buffer_free(&box->stream.out);
+    buffer_free(&box->fds);
+    strings_free(&box->setup.environment);
     *box = (struct box)NO_BOX;
 }

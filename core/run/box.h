@@ -1,8 +1,12 @@
-/* A box as sbx holds it: the keeper that has its backend, and the stream to its guest. */
+/*
+ * A box as sbx holds it: the keeper that has its backend, and the stream to its guest.
+ *
+ *     box_open() -> box_run() as often as needed -> box_close()
+ */
 #pragma once
 
 #include "plugin/keeper.h"
-#include "run/report.h"
+#include "run/lane.h"
 
 /* 32 hex digits. */
 struct id {
@@ -10,45 +14,52 @@ struct id {
 };
 int id_make(struct id *id, struct error *error);
 
-/* How long a warm box may take to start its interpreter and preload. */
-#define WARMING_SECONDS 120
-
 struct box {
-    /* Set before box_open(). */
+    /* Set before box_open(). box_close() frees the environment. */
     const struct policy *policy;
     const struct tier *tier;
-    struct sbx_limits limits;
-    struct strings environment;
-    uint64_t idle_ms;
-    bool diagnosing;
-    bool unadmitted; /* the guards have yet to speak: see box_admit() */
+    struct setup setup;
+    uint64_t idle_ms; /* for a remote box: how long it may have to wait for a job */
+    bool unadmitted;  /* the guards have yet to agree: see box_admit() */
 
     struct id id;
     struct keeper keeper;
-    int stream;
-    bool opened;     /* the backend has made it */
-    bool set_up;     /* the guest has been sent its limits and environment */
-    uint64_t traits; /* the backend's, once it is opened */
+    struct stream stream;
+    struct timer timer; /* its own; it runs while the box has no job */
+    bool opened;        /* the backend has made it */
+    uint64_t traits;    /* the backend's, once it is opened */
+    struct lane *lanes;
+    unsigned notes;
+    struct buffer fds;
+
+    bool failed; /* it is then good only for box_close() */
+    struct error error;
 };
 
 #define NO_BOX                                                                                     \
     {                                                                                              \
-        .keeper = NO_KEEPER, .stream = -1                                                          \
+        .keeper = NO_KEEPER, .stream.fd = -1                                                       \
     }
-
-/* The tier's variables and secrets, and then the caller's. */
-int box_environment(const struct tier *tier, const struct strings *extra,
-                    struct strings *environment, struct error *error);
 
 /* Sets the backend going, and does not wait for it. */
 int box_open(struct box *box, struct error *error);
 void box_admit(struct box *box);
 
-/* Runs an exchange with the guest up to the report's last frame. box_begin() starts its output. */
-void box_begin(struct box *box, struct exchange *exchange);
-int box_exchange(struct box *box, struct exchange *exchange, struct report *report,
-                 struct error *error);
+/*
+ * Runs a job to its end. It needs its `interpreter`, and `limits` that differ from the box's only
+ * in wall, cpu_time and output. If it fails, the box goes on unless box->failed is set.
+ */
+int box_run(struct box *box, const struct job *job, const struct job_io *io, struct ending *ending,
+            struct error *error);
 
-/* The box is removed in the background. */
+/* The same in parts, for jobs that run side by side. All move on while any is waited for. */
+void box_submit(struct box *box, struct lane *lane);
+void box_cancel(struct box *box, struct lane *lane);
+int box_wait(struct box *box, struct lane *lane, struct error *error);
+
+/* Waits once, and deals with what happened. Gives whether `fd`, if not -1, can be read. */
+bool box_step(struct box *box, int fd);
+
+/* Kills whatever still runs. The box is removed in the background. */
 void box_close(struct box *box);
 #define cleanup_box CLEANUP(box_close)

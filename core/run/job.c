@@ -5,13 +5,6 @@
 /* The kernel's limit on one argument or variable. */
 #define WORD_MAX (128 * KIB)
 
-void job_free(struct job *job)
-{
-    buffer_free(&job->code);
-    strings_free(&job->args);
-    strings_free(&job->env);
-}
-
 static int check_words(const struct strings *words, const char *what, struct error *error)
 {
     size_t total = 0;

@@ -1,7 +1,5 @@
 #include "run/report.h"
 
-#define NOTES_MAX 32
-
 static bool output_fits(struct report *report, const struct frame *frame)
 {
     uint64_t *total = &report->output_bytes[frame->type == FRAME_STDERR];
@@ -32,12 +30,10 @@ static bool is_in_order(struct report *report, struct frame *frame)
         return fits;
     }
     switch (frame->type) {
-    case FRAME_NOTE:
-        return !report->started && ++report->notes <= NOTES_MAX && frame->size <= KIB;
-    case FRAME_READY:
-        return report->warming;
     case FRAME_STARTED:
-        return !report->warming && !report->started && frame->size == 0;
+        return !report->started && frame->size == 0;
+    case FRAME_RETURNING:
+        return report->started && !report->returning && frame->size == 0;
     case FRAME_STDOUT:
     case FRAME_STDERR:
         return report->started && output_fits(report, frame);
@@ -50,17 +46,17 @@ static bool is_in_order(struct report *report, struct frame *frame)
     }
 }
 
-int report_take(struct report *report, struct frame *frame, struct error *error)
+int report_take(struct report *report, struct frame frame, struct error *error)
 {
-    if (frame->type == FRAME_FAILED)
-        return fail(error, "%s", take_text(frame));
-    if (!is_in_order(report, frame))
-        return fail(error, "the box broke sbx's protocol, so nothing from it can be believed");
-    if (frame->type == FRAME_STARTED) {
-        report->started = true;
-        return 0;
-    }
-    if (frame->type == FRAME_READY || frame->type == FRAME_ENDED)
-        return 1;
-    return report->sink ? report->sink->take(report->sink, frame, error) : 0;
+    if (!is_in_order(report, &frame))
+        return fail(error, PROTOCOL_BROKEN);
+    report->started |= frame.type == FRAME_STARTED;
+    report->returning |= frame.type == FRAME_RETURNING;
+    return frame.type == FRAME_ENDED;
+}
+
+bool report_is_content(const struct frame *frame)
+{
+    return frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR ||
+           frame->type == FRAME_FILE || frame->type == FRAME_DATA;
 }

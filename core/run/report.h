@@ -1,18 +1,21 @@
-/* The guest's frames, as the host reads them. The guest shares its box, so none is believed. */
+/* What the guest says of a job, as the host reads it. It shares its box, so nothing is believed. */
 #pragma once
 
-#include "run/exchange.h"
+#include "run/job_io.h"
+
+#define PROTOCOL_BROKEN "the box broke sbx's protocol, so nothing from it can be believed"
 
 struct report {
     const struct sbx_limits *limits;
     enum returns returns;
-    bool warming; /* FRAME_READY is the last frame */
-    struct sink *sink;
 
-    bool started;
-    uint64_t output_bytes[2], files, file_bytes, data_due, notes;
+    bool started, returning;
+    uint64_t output_bytes[2], files, file_bytes, data_due;
     struct ending ending;
 };
 
-/* Passes on what is in order and within the limits. Gives 1 for the last frame, 0, or -1. */
-int report_take(struct report *report, struct frame *frame, struct error *error);
+/* Checks that a frame is in order and within the limits. Gives 1 for FRAME_ENDED, 0, or -1. */
+int report_take(struct report *report, struct frame frame, struct error *error);
+
+/* Whether a frame that has passed is one for the job's sink. */
+bool report_is_content(const struct frame *frame);

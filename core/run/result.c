@@ -10,14 +10,12 @@
 const char *const status_names[] = {"error",   "denied",    "exited",      "signaled",
                                     "timeout", "cpu_limit", "memory_limit"};
 
-#define COPY(array, text) snprintf(array, sizeof(array), "%s", text)
-
 void result_fail(struct result *result, const struct error *error)
 {
     result->status = STATUS_ERROR;
     result->exit_code = EXIT_REFUSED;
     result->signal = 0;
-    COPY(result->message, error->text);
+    COPY_TEXT(result->message, error->text);
     make_printable(result->message);
 }
 
@@ -25,7 +23,7 @@ void result_deny(struct result *result, const char *by, const struct error *erro
 {
     result_fail(result, error);
     result->status = STATUS_DENIED;
-    COPY(result->denied_by, by);
+    COPY_TEXT(result->denied_by, by);
 }
 
 /* For each limit: what to say if it ended the program, and if the program went on. */
@@ -61,7 +59,7 @@ static void explain(struct result *result, const struct ending *ending,
                       "; files that were too large for `disk` or too deeply nested were "
                       "not returned (%" PRIu64 ")",
                       ending->files_left_behind);
-    COPY(result->message, message.size ? message.data + 2 : "");
+    COPY_TEXT(result->message, message.size ? message.data + 2 : "");
 }
 
 void result_judge(struct result *result, const struct ending *ending,
@@ -81,44 +79,4 @@ void result_judge(struct result *result, const struct ending *ending,
     result->cpu_microseconds = ending->cpu_microseconds;
     result->peak_memory_bytes = ending->peak_memory_bytes;
     explain(result, ending, limits);
-}
-
-void send_result(struct buffer *out, const struct result *result)
-{
-    size_t start = frame_begin(out, FRAME_RESULT);
-
-    put_number(out, result->status);
-    put_number(out, (uint64_t)result->exit_code);
-    put_number(out, (uint64_t)result->signal);
-    put_number(out, result->limits_hit);
-    put_number(out, result->files_left_behind);
-    put_number(out, result->warm);
-    put_number(out, (uint64_t)result->microseconds);
-    put_number(out, (uint64_t)result->cpu_microseconds);
-    put_number(out, (uint64_t)result->peak_memory_bytes);
-    put_text(out, result->message);
-    put_text(out, result->denied_by);
-    put_text(out, result->tier);
-    put_text(out, result->backend);
-    frame_end(out, start);
-}
-
-bool take_result(struct frame *frame, struct result *result)
-{
-    uint64_t status = take_number(frame);
-
-    result->status = status < STATUSES ? (enum status)status : STATUS_ERROR;
-    result->exit_code = (uint8_t)take_number(frame);
-    result->signal = (uint8_t)take_number(frame);
-    result->limits_hit = take_number(frame);
-    result->files_left_behind = take_number(frame);
-    result->warm = take_number(frame);
-    result->microseconds = (int64_t)take_number(frame);
-    result->cpu_microseconds = (int64_t)take_number(frame);
-    result->peak_memory_bytes = (int64_t)take_number(frame);
-    COPY(result->message, take_text(frame));
-    COPY(result->denied_by, take_text(frame));
-    COPY(result->tier, take_text(frame));
-    COPY(result->backend, take_text(frame));
-    return frame_is_spent(frame) && status < STATUSES;
 }

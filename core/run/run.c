@@ -1,6 +1,7 @@
 #include "run/run.h"
 
 #include "common/tree.h"
+#include "run/secrets.h"
 #include "run/stack.h"
 #include "run/warm.h"
 
@@ -11,21 +12,20 @@
 
 struct run {
     const struct policy *policy;
-    const struct call *call;
     const struct tier *tier;
-    const struct language *language; /* NULL for a command */
-    struct sbx_limits limits;
+    const struct job_io *io;
+    struct route route; /* what the caller asked for */
+    struct job job;     /* what the guest gets; it borrows from the caller's job and the policy */
+    struct stack stack;
 };
 
-/* Gives the rule that forbids the request, or NULL. */
+/* Gives the rule that forbids the job, or NULL. */
 static const char *forbidden_by(struct run *run, struct error *error)
 {
-    const struct job *job = run->call->job;
-
-    if (limits_lower(&run->limits, &job->limits, error) < 0)
+    if (limits_lower(&run->job.limits, &run->route.limits, error) < 0)
         return "limits";
-    for (size_t i = 0; i < job->env.count; i++) {
-        const char *entry = job->env.items[i];
+    for (size_t i = 0; i < run->job.env.count; i++) {
+        const char *entry = run->job.env.items[i];
 
         if (variables_find(&run->tier->env, entry) || variables_find(&run->tier->secrets, entry)) {
             error_set(error,
@@ -37,12 +37,11 @@ static const char *forbidden_by(struct run *run, struct error *error)
     return NULL;
 }
 
-static int check_input_size(const struct run *run, struct error *error)
+static int check_input_size(const struct job *job, struct error *error)
 {
-    const struct job *job = run->call->job;
     uint64_t bytes = job->input_bytes + job->code.size;
-    const char *name = bytes > run->limits.disk_bytes                       ? "disk"
-                       : bytes + MEMORY_TO_START > run->limits.memory_bytes ? "memory"
+    const char *name = bytes > job->limits.disk_bytes                       ? "disk"
+                       : bytes + MEMORY_TO_START > job->limits.memory_bytes ? "memory"
                                                                             : NULL;
 
     if (!name)
@@ -51,98 +50,62 @@ static int check_input_size(const struct run *run, struct error *error)
                 "the code and input files (%.1fM) do not fit in the `%s` limit of %s; pass "
                 "less, or use a tier with more",
                 (double)bytes / MIB, name,
-                limit_format(&run->limits, limit_find(name, error)).text);
+                limit_format(&job->limits, limit_find(name, error)).text);
 }
 
-static int check_job(struct run *run, struct error *error)
+static int complete_job(const struct policy *policy, struct job *job, struct error *error)
 {
-    const struct job *job = run->call->job;
-
     if (job_check(job, error) < 0)
         return -1;
-    if (!job->exec) {
-        run->language = policy_language(run->policy, job->language, error);
-        if (!run->language)
+    job->last = true;
+    job->interpreter = (struct strings){0};
+    if (job->exec) {
+        job->code = (struct buffer){0};
+    } else {
+        const struct language *language = policy_language(policy, job->language, error);
+
+        if (!language)
             return -1;
         if (!job->name || !tree_path_is_valid(job->name) || strchr(job->name, '/'))
             return fail(error, "the program's file needs a plain name");
+        job->interpreter = language->command;
     }
-    return check_input_size(run, error);
+    return check_input_size(job, error);
 }
 
-static void send_start(const struct run *run, struct buffer *out)
+/* A cold box is opened while the guards decide. It is sent nothing until they have agreed. */
+static int run_in_box(struct run *run, struct box *cold, struct box *waiting, struct result *result,
+                      struct error *error)
 {
-    const struct job *job = run->call->job;
-    cleanup_strings struct strings command = {0};
-
-    for (size_t i = 0; run->language && i < run->language->command.count; i++) {
-        const char *word = run->language->command.items[i];
-
-        if (equal(word, PROGRAM_PLACEHOLDER))
-            strings_take(&command, format("%s%s", job->name[0] == '-' ? "./" : "", job->name));
-        else
-            strings_add(&command, word);
-    }
-    strings_extend(&command, strings_view(&job->args));
-
-    size_t start = frame_begin(out, FRAME_START);
-    put_limits(out, &run->limits);
-    put_number(out, job->returns);
-    put_number(out, run->language != NULL);
-    put_texts(out, strings_view(&command));
-    frame_end(out, start);
-}
-
-static int run_in(struct box *box, const struct run *run, struct result *result,
-                  struct error *error)
-{
-    const struct call *call = run->call;
-    const struct job *job = call->job;
-    cleanup_exchange struct exchange exchange = {.cancel = call->cancel, .feed = call->feed};
-    struct report report = {.limits = &run->limits, .returns = job->returns, .sink = call->sink};
-
-    box_begin(box, &exchange);
-    if (run->language) {
-        send_file_header(&exchange.out,
-                         &(struct file_header){FILE_PLAIN, job->code.size, job->name});
-        frame_add(&exchange.out, FRAME_DATA, job->code.data, job->code.size);
-    }
-    send_start(run, &exchange.after_files);
-    if (box_exchange(box, &exchange, &report, error) < 0)
-        return -1;
-    result_judge(result, &report.ending, &run->limits);
-    return 0;
-}
-
-static int run_admitted(const struct run *run, struct stack *stack, struct box *cold,
-                        struct box *waiting, struct result *result, struct error *error)
-{
-    const struct job *job = run->call->job;
+    struct ending ending;
 
     cold->policy = run->policy;
     cold->tier = run->tier;
-    cold->limits = run->limits;
-    cold->diagnosing = job->diagnosing;
+    cold->setup = (struct setup){run->job.limits, run->job.diagnosing};
     cold->unadmitted = run->tier->stack_size > 0;
-    if (box_environment(run->tier, &job->env, &cold->environment, error) < 0)
+    if (tier_environment(run->tier, &cold->setup.environment, error) < 0)
         return -1;
 
-    bool warm = waiting && warm_suits(run->tier, job) && warm_matches(waiting, cold);
-    if ((!warm && box_open(cold, error) < 0) || stack_begin(stack, error) < 0)
+    bool warm = waiting && warm_suits(run->tier, &run->route) && warm_matches(waiting, cold);
+    if ((!warm && box_open(cold, error) < 0) || stack_begin(&run->stack, error) < 0)
         return -1;
-    if (!stack_admits(stack, result))
+    if (!stack_admits(&run->stack, run->io->cancel, result))
         return 0;
+    if (job_io_is_cancelled(run->io))
+        return fail(error, INTERRUPTED);
     if (!warm && cold->unadmitted)
         box_admit(cold);
     result->warm = warm;
-    return run_in(warm ? waiting : cold, run, result, error);
+    if (box_run(warm ? waiting : cold, &run->job, run->io, &ending, error) < 0)
+        return -1;
+    result_judge(result, &ending, &run->job.limits);
+    return 0;
 }
 
-void sbx_run(const struct policy *policy, const struct sbx_caller *caller, const struct call *call,
-             struct box *waiting, struct result *result)
+void sbx_run(const struct policy *policy, const struct sbx_caller *caller, const struct job *job,
+             const struct job_io *io, struct box *waiting, struct result *result)
 {
-    const struct job *job = call->job;
-    struct run run = {.policy = policy, .call = call};
+    struct run run = {.policy = policy, .io = io, .route = route_of(job), .job = *job};
     cleanup_box struct box cold = NO_BOX;
     int64_t began = now();
     struct error error;
@@ -154,30 +117,29 @@ void sbx_run(const struct policy *policy, const struct sbx_caller *caller, const
         result_fail(result, &error);
         return;
     }
-    run.limits = run.tier->limits;
-    snprintf(result->tier, sizeof result->tier, "%s", run.tier->name);
-    snprintf(result->backend, sizeof result->backend, "%s", run.tier->backend->name);
+    run.job.limits = run.tier->limits;
+    COPY_TEXT(result->tier, run.tier->name);
+    COPY_TEXT(result->backend, run.tier->backend->name);
 
-    const struct sbx_run described = {
-        .size = sizeof described,
+    const struct sbx_run for_plugins = {
+        .size = sizeof for_plugins,
         .id = id.text,
         .caller = caller,
         .tier = run.tier->name,
         .backend = run.tier->backend->name,
-        .limits = &run.limits,
+        .limits = &run.job.limits,
         .language = job->exec ? NULL : job->language ?: DEFAULT_LANGUAGE,
         .code = job->exec ? NULL : buffer_text(&job->code),
-        .code_size = job->code.size,
+        .code_size = job->exec ? 0 : job->code.size,
         .args = strings_view(&job->args),
     };
-    struct stack stack = {
-        .policy = policy, .tier = run.tier, .run = &described, .keeper = NO_KEEPER};
-    const char *rule = forbidden_by(&run, &error);
+    run.stack = (struct stack){policy, run.tier, &for_plugins, NO_KEEPER};
 
+    const char *rule = forbidden_by(&run, &error);
     if (rule)
         result_deny(result, rule, &error);
-    else if (check_job(&run, &error) < 0 ||
-             run_admitted(&run, &stack, &cold, waiting, result, &error) < 0)
+    else if (complete_job(policy, &run.job, &error) < 0 ||
+             run_in_box(&run, &cold, waiting, result, &error) < 0)
         result_fail(result, &error);
     result->microseconds = now() - began;
 
@@ -187,5 +149,5 @@ void sbx_run(const struct policy *policy, const struct sbx_caller *caller, const
         if (waiting)
             box_close(waiting);
     }
-    stack_finish(&stack, result);
+    stack_finish(&run.stack, result);
 }

@@ -76,18 +76,18 @@ static void tell_outcome(const struct stack *stack, struct plugin **plugins, siz
         step_done(0);
 }
 
-static void keep(const void *context)
+static void run_stack(const void *context)
 {
-    const struct keeper_args *keeper_args = context;
-    const struct stack *stack = keeper_args->stack;
+    const struct keeper_args *args = context;
+    const struct stack *stack = args->stack;
     struct result result = NO_RESULT;
     struct frame frame;
     struct error error;
     int64_t began = now();
     struct plugin **plugins = must(calloc(stack->tier->stack_size, sizeof(void *)));
 
-    if (keeper_args->result) {
-        tell_outcome(stack, plugins, keeper_args->first, keeper_args->result);
+    if (args->result) {
+        tell_outcome(stack, plugins, args->first, args->result);
         return;
     }
     for (size_t i = 0; i < stack->tier->stack_size; i++) {
@@ -111,22 +111,27 @@ int stack_begin(struct stack *stack, struct error *error)
 {
     if (stack->tier->stack_size == 0)
         return 0;
-    return keeper_start(&stack->keeper, keep, &(struct keeper_args){stack}, -1, error);
+    return keeper_start(&stack->keeper, run_stack, &(struct keeper_args){stack}, -1, error);
 }
 
-bool stack_admits(struct stack *stack, struct result *result)
+bool stack_admits(struct stack *stack, int cancel, struct result *result)
 {
     struct error error;
 
     if (stack->tier->stack_size == 0)
         return true;
-    stack->admitted = keeper_await(&stack->keeper, -1, &error) == KEEPER_DONE;
-    if (stack->admitted)
-        return true;
-    result_deny(result, stack->keeper.step, &error);
-    if (stack->keeper.died)
-        snprintf(stack->broken, sizeof stack->broken, "%s", stack->keeper.step);
-    return false;
+
+    enum keeper_state state = keeper_await(&stack->keeper, cancel, &error);
+    stack->admitted = state == KEEPER_DONE;
+    if (state == KEEPER_CANCELLED) {
+        keeper_kill(&stack->keeper);
+        result_fail(result, &error);
+    } else if (!stack->admitted) {
+        result_deny(result, stack->keeper.step, &error);
+        if (stack->keeper.died)
+            COPY_TEXT(stack->broken, stack->keeper.step);
+    }
+    return stack->admitted;
 }
 
 /* Gives the entry to go on from in a new keeper, if this one died before the end. */
@@ -158,8 +163,8 @@ void stack_finish(struct stack *stack, struct result *result)
     }
     while (next < stack->tier->stack_size) {
         keeper_release(keeper);
-        if (keeper_start(keeper, keep, &(struct keeper_args){stack, result, next}, -1, &error) <
-            0) {
+        if (keeper_start(keeper, run_stack, &(struct keeper_args){stack, result, next}, -1,
+                         &error) < 0) {
             recorded = false;
             break;
         }

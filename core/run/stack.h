@@ -17,8 +17,8 @@ struct stack {
 /* Asks the guards, then tells the audit plugins that the run will start. Does not wait. */
 int stack_begin(struct stack *stack, struct error *error);
 
-/* Waits for that. False, having filled in the result, if the run may not start. */
-bool stack_admits(struct stack *stack, struct result *result);
+/* Waits for that, or for `cancel`. False, having filled in the result, if the run may not start. */
+bool stack_admits(struct stack *stack, int cancel, struct result *result);
 
 /* Tells the audit plugins the outcome, whether or not the stack was begun. */
 void stack_finish(struct stack *stack, struct result *result);

@@ -1,93 +1,70 @@
 #include "run/warm.h"
 
-#include <poll.h>
+#include "run/secrets.h"
 
-/* In the work folder. The script removes it before the program starts. */
-#define WARM_FOLDER ".sbx-warm"
+/* To start the interpreter and preload its modules. */
+#define WARMING_ALLOWANCE (120 * SECOND)
 
-static const char python_script[] =
-#include "warm_python.h"
-    ;
-
-static void send_python(const struct tier *tier, struct buffer *out)
-{
-    const struct strings *words = &tier->pool.language->command;
-    cleanup_strings struct strings command = {0};
-
-    for (size_t i = 0; i < words->count; i++)
-        strings_add(&command, equal(words->items[i], PROGRAM_PLACEHOLDER) ? WARM_FOLDER "/start.pyc"
-                                                                          : words->items[i]);
-    strings_extend(&command, strings_view(&tier->pool.preload));
-    send_file_header(out, &(struct file_header){FILE_PLAIN, sizeof python_script - 1,
-                                                WARM_FOLDER "/sitecustomize.py"});
-    frame_add(out, FRAME_DATA, python_script, sizeof python_script - 1);
-
-    size_t start = frame_begin(out, FRAME_WARM);
-    put_text(out, "PYTHONPATH");
-    put_text(out, WARM_FOLDER);
-    put_texts(out, strings_view(&command));
-    frame_end(out, start);
-}
-
-/* With no command, the guest only says when it is ready. */
-static void send_nothing(struct buffer *out)
-{
-    size_t start = frame_begin(out, FRAME_WARM);
-
-    put_text(out, NULL);
-    put_text(out, NULL);
-    put_texts(out, (const char *[]){NULL});
-    frame_end(out, start);
-}
-
-static bool starts_interpreter(const struct tier *tier)
-{
-    return equal(tier->pool.language->name, "python");
-}
+/* A remote box costs money while it waits. */
+#define REMOTE_IDLE (300 * SECOND)
 
 int warm_open(struct box *box, const struct policy *policy, const struct tier *tier, int cancel,
               struct error *error)
 {
-    cleanup_exchange struct exchange exchange = {.cancel = cancel};
-    struct report report = {.limits = &tier->limits, .warming = true};
+    struct warm_up warm_up = {0};
 
     box->policy = policy;
     box->tier = tier;
-    box->limits = tier->limits;
-    box->idle_ms = (REMOTE_IDLE + WARMING_SECONDS * SECOND) / MILLISECOND;
-    if (box_environment(tier, &(struct strings){0}, &box->environment, error) < 0 ||
-        box_open(box, error) < 0)
+    box->setup.limits = tier->limits;
+    box->idle_ms = (REMOTE_IDLE + WARMING_ALLOWANCE) / MILLISECOND;
+    if (tier_environment(tier, &box->setup.environment, error) < 0 || box_open(box, error) < 0)
         return -1;
-    box_begin(box, &exchange);
-    if (starts_interpreter(tier))
-        send_python(tier, &exchange.out);
-    else
-        send_nothing(&exchange.out);
-    return box_exchange(box, &exchange, &report, error);
+    if (tier->pool.language->starts_ahead)
+        warm_up = (struct warm_up){tier->pool.language->command, tier->pool.preload};
+    send_warm_up(&box->stream.out, &warm_up);
+    box->timer = timer_new(TIMER_WARMING, WARMING_ALLOWANCE);
+    while (!box->failed && (box->timer.state == TIMER_WARMING || !box->opened))
+        if (box_step(box, cancel))
+            return fail(error, INTERRUPTED);
+    return box->failed ? fail(error, "%s", box->error.text) : 0;
 }
 
-bool warm_suits(const struct tier *tier, const struct job *job)
+enum warm_end warm_idle(struct box *box, int fd)
 {
-    const uint64_t set_at_start = SBX_WALL | SBX_CPU_TIME | SBX_OUTPUT;
+    box->timer = timer_new(TIMER_IDLE, box->stream.is_remote ? REMOTE_IDLE : NEVER);
+    while (!box->failed)
+        if (box_step(box, fd))
+            return WARM_WANTED;
+    return box->timer.left <= 0 ? WARM_EXPIRED : WARM_DIED;
+}
 
-    if (tier->pool.size == 0 || job->env.count > 0 || job->diagnosing)
+bool warm_suits(const struct tier *tier, const struct route *route)
+{
+    const uint64_t of_the_job = SBX_WALL | SBX_CPU_TIME | SBX_OUTPUT;
+    const struct language *language = tier->pool.language;
+
+    if (tier->pool.size == 0 || route->sets_variables || route->diagnosing)
         return false;
     for (int limit = 0; limit < LIMITS; limit++) {
-        uint64_t asked = limit_get(&job->limits, limit);
+        uint64_t asked = limit_get(&route->limits, limit);
 
-        if (!(set_at_start >> limit & 1) && asked && asked != limit_get(&tier->limits, limit))
+        if (!(of_the_job >> limit & 1) && asked && asked != limit_get(&tier->limits, limit))
             return false;
     }
-    return !starts_interpreter(tier) ||
-           (!job->exec && equal(job->language ?: DEFAULT_LANGUAGE, tier->pool.language->name));
+    return !language->starts_ahead ||
+           (!route->exec &&
+            equal(*route->language ? route->language : DEFAULT_LANGUAGE, language->name));
 }
 
 bool warm_matches(const struct box *waiting, const struct box *cold)
 {
-    if (waiting->tier != cold->tier || wait_for(waiting->stream, POLLIN, now()) == 0)
+    const struct strings *had = &waiting->setup.environment, *wanted = &cold->setup.environment;
+
+    if (waiting->tier != cold->tier || waiting->failed ||
+        wait_for(waiting->stream.fd, POLLIN, 0) == 0)
         return false;
-    for (size_t i = 0; i < cold->environment.count; i++)
-        if (!equal(waiting->environment.items[i], cold->environment.items[i]))
+    for (size_t i = 0; i < wanted->count; i++)
+        if (!equal(had->items[i], wanted->items[i]))
             return false;
     return true;
 }

@@ -1,18 +1,21 @@
-/* Warm boxes: made before there is a request, with the interpreter already started. */
+/* Warm boxes: opened before there is a job, with the interpreter already started. */
 #pragma once
 
 #include "run/box.h"
-#include "run/job.h"
 
-/* How long a remote box waits for a program. */
-#define REMOTE_IDLE (300 * SECOND)
-
-/* Makes a box for the tier's pool, and waits until it is ready or `cancel` hangs up. */
+/* Opens a box for the tier's pool, and waits until it is ready or `cancel` can be read. */
 int warm_open(struct box *box, const struct policy *policy, const struct tier *tier, int cancel,
               struct error *error);
 
-/* Whether one of the tier's warm boxes could honour the request. Reads no code, files or args. */
-bool warm_suits(const struct tier *tier, const struct job *job);
+enum warm_end {
+    WARM_WANTED,  /* `fd` can be read */
+    WARM_EXPIRED, /* it is remote, and has waited for as long as it may */
+    WARM_DIED,    /* box->error says why */
+};
+enum warm_end warm_idle(struct box *box, int fd);
+
+/* Whether one of the tier's warm boxes could run the job. */
+bool warm_suits(const struct tier *tier, const struct route *route);
 
 /* Whether a waiting box is still alive, and has the secrets that a cold one would be given now. */
 bool warm_matches(const struct box *waiting, const struct box *cold);

@@ -2,9 +2,12 @@
 #include "guest/launcher.h"
 #include "common/io.h"
 #include "common/tree.h"
+#include "guest/filter.h"
+#include "guest/guest.h"
 #include "guest/landlock_ruleset.h"
 #include "landlock/scratch.h"
 #include "landlock/tracer.h"
+#include "landlock/usage.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -95,7 +98,7 @@ static int build_ruleset(const struct launch_options *options, const char *scrat
     return ruleset_allow(&ruleset, scratch, ALLOW_WRITE, error);
 }
 
-static int confine(const struct sbx_limits *limits, struct error *error)
+static int confine(const struct guest_box *box, struct error *error)
 {
     struct rlimit size;
 
@@ -105,7 +108,7 @@ static int confine(const struct sbx_limits *limits, struct error *error)
     /* With its signal ignored, a write past the limit fails as it would on a full disk. */
     if (getrlimit(RLIMIT_FSIZE, &size) < 0)
         return fail(error, "cannot hold `disk`: %m");
-    size.rlim_cur = size.rlim_max = MIN(size.rlim_max, limits->disk_bytes);
+    size.rlim_cur = size.rlim_max = MIN(size.rlim_max, box->limits.disk_bytes);
     if (setrlimit(RLIMIT_FSIZE, &size) < 0 || signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
         return fail(error, "cannot hold `disk`: %m");
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || ptrace(PTRACE_TRACEME, 0, 0, 0) < 0)
@@ -113,8 +116,20 @@ static int confine(const struct sbx_limits *limits, struct error *error)
                            "must be 0 or 1, and sbx must not itself be traced");
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filters) < 0)
         return fail(error, "cannot load the system call filter: %m");
-    return 0;
+
+    /* The guest has to trace, so it is not under its own filter as in other boxes. */
+    return filter_load(box, error);
 }
+
+static const struct enforcer enforcer = {
+    .prepare = tracer_prepare,
+    .confine = confine,
+    .started = tracer_attach,
+    .waited = tracer_handle,
+    .has_forked = tracer_has_forked,
+    .measure_files = usage_is_far_over,
+    .count_refusals = tracer_count_refusals,
+};
 
 static int leave_root(struct error *error)
 {
@@ -154,9 +169,10 @@ int main(int argc, char **argv)
         .scratch = scratch,
         .proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC),
         .cgroup = NO_CGROUP,
-        .confine = confine,
-        .supervisor = tracer_new(scratch, options.network),
+        .enforcer = &enforcer,
     };
+    tracer_allow_network(options.network);
+
     int status = build_ruleset(&options, scratch, &error) < 0 || leave_root(&error) < 0
                      ? guest_refuse(&error)
                      : guest_main(&box);

@@ -1,7 +1,7 @@
 #include "landlock/metadata.h"
 
+#include "common/tree.h"
 #include "guest/process_tree.h"
-#include "landlock/scratch.h"
 
 #include <fcntl.h>
 #include <limits.h>

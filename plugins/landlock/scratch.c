@@ -16,18 +16,6 @@ char *scratch_make(const char *path, uid_t owner, struct error *error)
     return real;
 }
 
-char *path_to(int fd)
-{
-    return format("/proc/self/fd/%d", fd);
-}
-
-int change_mode(int fd, mode_t mode)
-{
-    cleanup_free char *path = path_to(fd);
-
-    return chmod(path, mode);
-}
-
 struct clearing {
     int top;
     unsigned long moved;
@@ -44,12 +32,8 @@ static int clear_entry(void *context, const struct tree_entry *entry)
         clearing->progressed = true;
         return TREE_PRUNE;
     }
-    if (is_folder && (entry->stat.st_mode & S_IRWXU) != S_IRWXU) {
-        cleanup_close int fd =
-            openat(entry->folder, entry->name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-        change_mode(fd, S_IRWXU);
-    }
+    if (is_folder)
+        tree_grant(entry, S_IRWXU);
     if (!is_folder || !strchr(entry->path, '/'))
         return 0;
 

@@ -10,9 +10,3 @@ char *scratch_make(const char *path, uid_t owner, struct error *error);
 
 /* Removes it, whatever the program left there. Call once the program is dead. */
 void scratch_remove(const char *path);
-
-/* chmod() for a descriptor that was opened with O_PATH. */
-int change_mode(int fd, mode_t mode);
-
-/* A path that leads to exactly what this process's `fd` is open on. */
-char *path_to(int fd);

@@ -36,7 +36,7 @@ static struct {
     bool network, unix_sockets, has_forked;
     struct buffer tasks;
     uint64_t next_tidy;
-    uint64_t limits_hit;
+    int64_t forks_refused, writes_refused;
 } tracer;
 
 static struct task *task_at(size_t index)
@@ -84,7 +84,7 @@ static long judge_fork(pid_t parent)
     if (count_tasks() >= MIN(tracer.limits->processes, tracer.next_tidy))
         forget_the_gone();
     if (count_tasks() >= tracer.limits->processes) {
-        tracer.limits_hit |= SBX_PROCESSES;
+        tracer.forks_refused++;
         return -EAGAIN;
     }
     task_with(parent)->forking = tracer.has_forked = true;
@@ -140,7 +140,7 @@ static long judge_new_file(void)
 {
     if (usage_admits_a_file())
         return PROCEED;
-    tracer.limits_hit |= SBX_DISK;
+    tracer.writes_refused++;
     return -ENOSPC;
 }
 
@@ -202,7 +202,7 @@ static long judge(struct syscall *call)
     }
 }
 
-static void hear_call(pid_t id)
+static void handle_call(pid_t id)
 {
     static const uint64_t none[COUNT(((struct task){0}).displaced)];
     struct syscall call;
@@ -220,7 +220,7 @@ static void hear_call(pid_t id)
     kill(id, SIGKILL);
 }
 
-static void hear(pid_t id, int status)
+void tracer_handle(pid_t id, int status)
 {
     struct task *task = task_with(id);
     int event = status >> 16;
@@ -231,7 +231,7 @@ static void hear(pid_t id, int status)
     if (has_ended(status))
         return;
     if (event == PTRACE_EVENT_SECCOMP) {
-        hear_call(id);
+        handle_call(id);
     } else if (event == PTRACE_EVENT_STOP) {
         /* SIGTRAP means that it is new or has been continued. Anything else has stopped it. */
         ptrace(signal == SIGTRAP ? PTRACE_CONT : PTRACE_LISTEN, id, 0, 0);
@@ -243,7 +243,7 @@ static void hear(pid_t id, int status)
         put_back_paths(task);
         ptrace(PTRACE_CONT, id, 0, 0);
     } else {
-        tracer.limits_hit |= signal == SIGXFSZ ? SBX_DISK : 0;
+        tracer.writes_refused += signal == SIGXFSZ;
         ptrace(PTRACE_CONT, id, 0, signal);
     }
 }
@@ -252,12 +252,10 @@ static void hear(pid_t id, int status)
  * The program asked to be traced, and so has stopped before its first instruction. Only a task that
  * is seized can be left stopped by SIGSTOP, so it is let go, still stopped, and taken again.
  */
-static int attach(pid_t program, const struct sbx_limits *limits, struct error *error)
+int tracer_attach(UNUSED const struct guest_box *box, pid_t program, struct error *error)
 {
     int status;
 
-    tracer.limits = limits;
-    usage_begin(tracer.scratch, limits);
     if (waitpid(program, &status, 0) < 0 || ptrace(PTRACE_DETACH, program, 0, (long)SIGSTOP) < 0 ||
         waitpid(program, &status, WUNTRACED) < 0 || has_ended(status) ||
         ptrace(PTRACE_SEIZE, program, 0, (long)OPTIONS) < 0 || kill(program, SIGCONT) < 0)
@@ -266,23 +264,27 @@ static int attach(pid_t program, const struct sbx_limits *limits, struct error *
     return 0;
 }
 
-static bool has_forked(void)
+bool tracer_has_forked(UNUSED pid_t program)
 {
     return tracer.has_forked;
 }
 
-static uint64_t limits_hit(void)
+void tracer_count_refusals(UNUSED const struct guest_box *box, struct counters *counters)
 {
-    return tracer.limits_hit;
+    counters->forks_refused = tracer.forks_refused;
+    counters->writes_refused = tracer.writes_refused;
 }
 
-const struct supervisor *tracer_new(const char *scratch, bool network)
+void tracer_allow_network(bool network)
 {
-    static const struct supervisor supervisor = {attach, hear, usage_is_far_over, has_forked,
-                                                 limits_hit};
-
-    tracer.scratch = scratch;
     tracer.network = network;
+}
+
+int tracer_prepare(struct guest_box *box, UNUSED struct error *error)
+{
+    tracer.scratch = box->scratch;
+    tracer.limits = &box->limits;
     tracer.unix_sockets = landlock_abi() >= ABI_SOCKET_PATHS;
-    return &supervisor;
+    usage_begin(box->scratch, &box->limits);
+    return 0;
 }

@@ -5,6 +5,13 @@
  */
 #pragma once
 
-#include "guest/guest.h"
+#include "guest/box.h"
 
-const struct supervisor *tracer_new(const char *scratch, bool network);
+void tracer_allow_network(bool network);
+
+/* The parts of a struct enforcer. */
+int tracer_prepare(struct guest_box *box, struct error *error);
+int tracer_attach(const struct guest_box *box, pid_t program, struct error *error);
+void tracer_handle(pid_t id, int status);
+bool tracer_has_forked(pid_t program);
+void tracer_count_refusals(const struct guest_box *box, struct counters *counters);

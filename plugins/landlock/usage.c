@@ -2,7 +2,6 @@
 
 #include "common/tree.h"
 #include "guest/process_tree.h"
-#include "landlock/scratch.h"
 
 #include <fcntl.h>
 
@@ -37,12 +36,7 @@ static int count_entry(UNUSED void *context, const struct tree_entry *entry)
         return 0;
     if (strlen(entry->path) > TREE_PATH_MAX)
         return -1;
-    if ((entry->stat.st_mode & (S_IRUSR | S_IXUSR)) != (S_IRUSR | S_IXUSR)) {
-        cleanup_close int fd =
-            openat(entry->folder, entry->name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-        change_mode(fd, (entry->stat.st_mode & 0777) | S_IRUSR | S_IXUSR);
-    }
+    tree_grant(entry, S_IRUSR | S_IXUSR);
     return 0;
 }
 
@@ -105,7 +99,7 @@ bool usage_admits_a_file(void)
     return true;
 }
 
-bool usage_is_far_over(uint64_t *memory)
+bool usage_is_far_over(UNUSED const struct guest_box *box, uint64_t *memory)
 {
     if (now() >= usage.stale_after)
         count();

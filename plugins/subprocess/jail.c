@@ -8,6 +8,7 @@
 #include "common/io.h"
 #include "common/tree.h"
 #include "guest/guest.h"
+#include "guest/isolated.h"
 #include "guest/landlock_ruleset.h"
 #include "subprocess/root.h"
 
@@ -109,7 +110,7 @@ static int build_ruleset(struct error *error)
     return ruleset_allow(&ruleset, "/tmp", ALLOW_WRITE, error);
 }
 
-static int confine(UNUSED const struct sbx_limits *limits, struct error *error)
+static int confine(UNUSED const struct guest_box *box, struct error *error)
 {
     if (built->host_proc && ruleset_allow_own_proc(&ruleset, error) < 0)
         return -1;
@@ -140,8 +141,11 @@ static int start_builder(const struct launch_options *options, uid_t id, int out
     return 0;
 }
 
-static int complete(struct guest_box *box, struct error *error)
+static int prepare(struct guest_box *box, struct error *error)
 {
+    if (isolated_restrict(box, error) < 0)
+        return -1;
+
     /* It has every capability, so it must be gone. The guest may have reaped it already. */
     if (waitpid(builder, NULL, 0) < 0 && errno != ECHILD)
         return fail(error, "cannot wait for the box's root: %m");
@@ -150,7 +154,7 @@ static int complete(struct guest_box *box, struct error *error)
                     *built->error.text ? built->error.text : "the box's root was not built");
     if (chdir("/") < 0 || (box->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail(error, "cannot enter the box's root: %m");
-    return build_ruleset(error);
+    return build_ruleset(error) < 0 ? -1 : isolated_verify(box, error);
 }
 
 static int inner_main(const struct launch_options *options, struct guest_box *box, uid_t id,
@@ -227,11 +231,13 @@ static int map_user(pid_t inner, uid_t id)
 int main(int argc, char **argv)
 {
     struct launch_options options = {0};
-    struct guest_box box = {
-        .scratch = "/tmp", .cgroup = NO_CGROUP, .complete = complete, .confine = confine};
+    struct enforcer enforcer = isolated_enforcer;
+    struct guest_box box = {.scratch = "/tmp", .cgroup = NO_CGROUP, .enforcer = &enforcer};
     struct error error;
     int birthplace = -1, link[2], status;
 
+    enforcer.prepare = prepare;
+    enforcer.confine = confine;
     close_others(NULL, 0);
     if (launcher_parse(argc, argv, &options, &error) < 0 ||
         enter_cgroup(&options.cgroups, &box.cgroup, &birthplace, &error) < 0)

@@ -1,12 +1,12 @@
 """A guest with no box around it, which holds no limit: what every attack must get through."""
+import io
 import os
 import struct
 import subprocess
 import sys
 import tempfile
 
-SETUP, START, FILE, DATA, STARTED, STDOUT, STDERR, ENDED = 1, 3, 5, 6, 9, 10, 11, 12
-LIMITS = 8 * 8
+START, FILE, DATA, STARTED, STDOUT, ENDED, JOB, CODE = 3, 5, 6, 9, 10, 12, 14, 15
 
 
 def send(kind, payload=b""):
@@ -18,19 +18,35 @@ def receive():
     return kind, sys.stdin.buffer.read(size)
 
 
+def read_job(payload):
+    """Gives the name of the code's file, whether files are wanted back, and the command."""
+    fields = io.BytesIO(payload)
+
+    def numbers(count):
+        return struct.unpack(f"<{count}Q", fields.read(8 * count))
+
+    def text():
+        return b"".join(iter(lambda: fields.read(1), b"\0"))
+
+    numbers(1), text(), text(), numbers(3 + 8)
+    name, (_, returns, _, _) = text(), numbers(4)
+    interpreter, args = ([text() for _ in range(*numbers(1))] for _ in range(2))
+    return name, returns, [name if word == b"{program}" else word for word in interpreter] + args
+
+
 def main():
     given = set()
     while (frame := receive())[0] != START:
         kind, payload = frame
-        if kind == FILE:
+        if kind == JOB:
+            name, wants_files, command = read_job(payload)
+            given.add(name)
+        elif kind == FILE:
             name = payload[16:].split(b"\0")[0]
             given.add(name)
-        elif kind == DATA:
+        elif kind in (CODE, DATA):
             with open(name, "ab") as file:
                 file.write(payload)
-
-    wants_files = frame[1][LIMITS]
-    command = frame[1][LIMITS + 24:].split(b"\0")[:-1]
     send(STARTED)
 
     # The program's output is passed on as it comes, so that it is known to have started.

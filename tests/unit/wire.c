@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "broker/message.h"
+#include "broker/connection.h"
 #include "run/report.h"
 
 static const struct sbx_limits limits = {.output_bytes = 4, .disk_bytes = 10, .files = 2};
@@ -14,7 +14,7 @@ static int hear(struct buffer *frames)
     int status = 0;
 
     while (status == 0 && frame_next(frames, &frame) > 0)
-        status = report_take(&report, &frame, &error);
+        status = report_take(&report, frame, &error);
     buffer_free(frames);
     return status;
 }
@@ -68,39 +68,74 @@ START_TEST(a_guest_cannot_flood_or_restart_its_clock)
 }
 END_TEST
 
-START_TEST(a_request_survives_being_split_at_every_byte)
+START_TEST(a_job_survives_being_split_at_every_byte)
 {
     cleanup_job struct job sent = {.tier = "t", .name = "a.py", .limits.wall_ms = 7};
-    cleanup_arrival struct arrival arrival = {0};
-    cleanup_buffer struct buffer frames = {0};
+    cleanup_connection struct connection connection = connection_new(-1, NEVER);
+    cleanup_buffer struct buffer frames = {0}, seen_by_broker = {0};
+    const struct job *job = &connection.job;
+    struct route route;
     struct error error;
+    int routed = 0;
 
     buffer_add(&sent.code, "a\0b", 3);
     strings_extend(&sent.args, (const char *[]){"", "two words", NULL});
     strings_add(&sent.env, "A=1");
-    send_request(&frames, &sent);
+    send_job(&frames, &sent);
     for (size_t i = 0; i < frames.size; i++) {
-        ck_assert(!arrival.complete);
-        buffer_add(&arrival.in, frames.data + i, 1);
-        ck_assert_int_eq(arrival_take(&arrival, &error), 0);
+        buffer_add(&connection.in, frames.data + i, 1);
+        ck_assert_int_eq(connection_take_job(&connection, &error), i + 1 == frames.size);
+        buffer_add(&seen_by_broker, frames.data + i, 1);
+        routed = routed ?: peek_route(&seen_by_broker, &route);
     }
-    ck_assert(arrival.complete && !arrival.job.language && arrival.job.limits.wall_ms == 7);
-    ck_assert_mem_eq(arrival.job.code.data, "a\0b", 4);
-    ck_assert_str_eq(arrival.job.args.items[1], "two words");
-    ck_assert_str_eq(arrival.job.env.items[0], "A=1");
+    ck_assert(!job->language && job->limits.wall_ms == 7);
+    ck_assert_mem_eq(job->code.data, "a\0b", 4);
+    ck_assert_str_eq(job->args.items[1], "two words");
+    ck_assert_str_eq(job->env.items[0], "A=1");
+    ck_assert(routed == 1 && route.sets_variables && equal(route.tier, "t"));
 }
 END_TEST
 
 START_TEST(a_client_cannot_speak_to_the_guest)
 {
-    cleanup_arrival struct arrival arrival = {0};
-    cleanup_buffer struct buffer out = {0};
+    static const enum frame_type types[] = {FRAME_SETUP, FRAME_WARM,   FRAME_JOB,
+                                            FRAME_CODE,  FRAME_CREDIT, FRAME_CANCEL};
+
+    for (size_t i = 0; i < COUNT(types); i++) {
+        cleanup_connection struct connection connection = connection_new(-1, NEVER);
+        cleanup_buffer struct buffer out = {0};
+        struct error error;
+
+        frame_add(&connection.in, types[i], "x", 1);
+        ck_assert_int_eq(connection.source.fill(&connection.source, &out, &error), SOURCE_FAILED);
+        ck_assert_uint_eq(out.size, 0);
+    }
+}
+END_TEST
+
+START_TEST(output_earns_no_more_than_the_grace)
+{
+    struct timer timer = timer_new(TIMER_RUNNING, 3 * SECOND);
     struct error error;
 
-    arrival_feed(&arrival, -1);
-    frame_add(&arrival.in, FRAME_START, "x", 1);
-    ck_assert_int_eq(arrival.feed.fill(&arrival.feed, &out, &error), -1);
-    ck_assert_uint_eq(out.size, 0);
+    timer.left += 10 * SECOND;
+    timer_earn(&timer, 100 * MIB);
+    ck_assert(timer_charge(&timer, 12 * SECOND, "b", &error));
+    timer_earn(&timer, 100 * MIB);
+    ck_assert_int_eq(timer.left, 3 * SECOND);
+    ck_assert(!timer_charge(&timer, 3 * SECOND, "b", &error));
+    assert_contains(error.text, "`b` stopped answering while the program ran");
+}
+END_TEST
+
+START_TEST(a_stopped_process_is_charged_only_for_the_wait_that_it_planned)
+{
+    const struct timer timer = timer_new(TIMER_LOADING, 10 * SECOND);
+    struct wait wait = wait_begin();
+
+    wait_limit(&wait, &timer);
+    wait.began -= 25 * SECOND;
+    ck_assert_int_lt(wait_elapsed(&wait), SECOND);
 }
 END_TEST
 
@@ -108,6 +143,8 @@ void add_wire_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, returned_files_are_checked, 0, COUNT(returns));
     tcase_add_test(tests, a_guest_cannot_flood_or_restart_its_clock);
-    tcase_add_test(tests, a_request_survives_being_split_at_every_byte);
+    tcase_add_test(tests, a_job_survives_being_split_at_every_byte);
+    tcase_add_test(tests, output_earns_no_more_than_the_grace);
+    tcase_add_test(tests, a_stopped_process_is_charged_only_for_the_wait_that_it_planned);
     tcase_add_test(tests, a_client_cannot_speak_to_the_guest);
 }

@@ -69,13 +69,7 @@ int attach(struct engine *engine, struct error *error)
 /* Sends what the socket has room for. If its reader has gone, the read side will tell. */
 static void send_some(int fd, struct buffer *pending)
 {
-    if (pending->size == 0)
-        return;
-
-    ssize_t sent = send(fd, pending->data, pending->size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent >= 0)
-        buffer_drop(pending, (size_t)sent);
-    else if (errno != EAGAIN && errno != EINTR)
+    if (buffer_send(pending, fd) < 0)
         buffer_drop(pending, pending->size);
 }
 

@@ -1,0 +1,68 @@
+#include "guest/job_tag.h"
+
+#include "guest/process_tree.h"
+
+#include <sys/resource.h>
+
+uint64_t job_tag_new(void)
+{
+    static uint64_t last = UINT32_MAX;
+
+    return ++last;
+}
+
+int job_tag_set(uint64_t tag)
+{
+    return setrlimit(RLIMIT_LOCKS, &(struct rlimit){tag, tag});
+}
+
+static bool has_tag(pid_t pid, uint64_t tag)
+{
+    char limits[2 * KIB];
+
+    return proc_read(pid, "limits", limits, sizeof limits) == 0 &&
+           number_after(limits, "Max file locks") == (int64_t)tag;
+}
+
+struct search {
+    uint64_t tag;
+    struct work work;
+    bool alive;
+};
+
+static void add_work(void *context, pid_t pid)
+{
+    struct search *search = context;
+
+    if (has_tag(pid, search->tag))
+        process_add_work(&search->work, pid);
+}
+
+int64_t job_tag_cpu(uint64_t tag)
+{
+    struct search search = {tag};
+
+    process_tree_each(add_work, &search);
+    return search.work.cpu_microseconds;
+}
+
+static void kill_tagged(void *context, pid_t pid)
+{
+    struct search *search = context;
+    char status[4 * KIB];
+
+    if (!has_tag(pid, search->tag) || process_kill(pid) < 0)
+        return;
+
+    /* One whose first thread has exited shows as a zombie while the others run. */
+    search->alive |= proc_read(pid, "status", status, sizeof status) == 0 &&
+                     (!strstr(status, "\nState:\tZ") || number_after(status, "Threads:") > 1);
+}
+
+bool job_tag_kill(uint64_t tag)
+{
+    struct search search = {tag};
+
+    process_tree_each(kill_tagged, &search);
+    return search.alive;
+}

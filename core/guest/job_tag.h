@@ -1,0 +1,21 @@
+/*
+ * Tells apart the processes of jobs that share a box. A process group or session would not do,
+ * since programs leave those. The tag is the hard RLIMIT_LOCKS, which every descendant inherits and
+ * Linux no longer enforces. A program that changes it becomes one of the box's background
+ * processes.
+ */
+#pragma once
+
+#include "common/base.h"
+
+/* One that no job of this box has had. Never 0. */
+uint64_t job_tag_new(void);
+
+/* Tags the calling process. */
+int job_tag_set(uint64_t tag);
+
+/* The CPU time of the processes that have the tag, and of the children that they waited for. */
+int64_t job_tag_cpu(uint64_t tag);
+
+/* Sends SIGKILL to each of them. Gives whether any was still alive. */
+bool job_tag_kill(uint64_t tag);

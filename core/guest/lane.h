@@ -1,0 +1,67 @@
+/* One job, as the guest runs it: from its first frame, through its program, to its last. */
+#pragma once
+
+#include "guest/changes.h"
+#include "guest/files.h"
+#include "guest/monitor.h"
+#include "guest/output.h"
+#include "guest/python/python.h"
+
+struct guest {
+    struct guest_box *box;
+    bool set_up;
+    struct buffer in, out;
+    struct monitor monitor;
+    struct warm_python python;
+    struct lane *lanes;
+};
+
+enum lane_state {
+    LANE_LOADING,
+    LANE_RUNNING,
+    LANE_RETURNING,
+    LANE_ENDED, /* its number is free again, but a background process may still hold its pipes */
+};
+
+struct lane {
+    struct lane *next;
+    struct guest *guest;
+    unsigned number;
+    enum lane_state state;
+    struct job job;
+    struct files files;
+    bool lists_code_file; /* in the box's code_files, to be removed at the end */
+    struct program *program;
+
+    struct buffer stdin_bytes; /* that the program has yet to take */
+    bool stdin_ended, stdin_widened;
+    uint64_t credit_owed;
+
+    struct output outputs[2];
+    struct changes changes;
+    int64_t credit; /* how much more it may send */
+
+    int64_t deadline, next_cpu_check;
+    struct counters at_start;
+    struct tally tagged_cpu;
+    struct ending ending;
+};
+
+/* Takes a FRAME_JOB. NULL if it is malformed. */
+struct lane *lane_new(struct guest *guest, struct frame *frame);
+void lane_free(struct lane *lane);
+
+/* Takes any other frame of the job. False if it is out of order. */
+bool lane_take(struct lane *lane, struct frame *frame);
+
+/* Adds LANE_FDS descriptors to wait for, and gives the time by which it must be advanced. */
+#define LANE_FDS 3
+int64_t lane_watch(const struct lane *lane, struct buffer *fds);
+void lane_handle(struct lane *lane, const struct pollfd *fds);
+
+/* Does all that it can without waiting. `killed_by` is a limit that has just emptied the box, or 0.
+ */
+void lane_advance(struct lane *lane, uint64_t killed_by);
+
+/* Whether nothing is left of it. */
+bool lane_is_spent(const struct lane *lane);

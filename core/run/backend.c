@@ -1,0 +1,105 @@
+#include "run/backend.h"
+
+#include "plugin/folder.h"
+#include "plugin/load.h"
+#include "plugin/spawn.h"
+#include "plugin/step.h"
+
+/* What the keeper is started with. */
+struct keeper_args {
+    const struct box *box;
+    int stream;
+};
+
+static struct sbx_box describe(const struct keeper_args *args)
+{
+    const struct box *box = args->box;
+
+    return (struct sbx_box){
+        .size = sizeof(struct sbx_box),
+        .id = box->id.text,
+        .limits = &box->setup.limits,
+        .network = box->tier->network,
+        .read_only = strings_view(&box->tier->read_only),
+        .guest = format("%s/sbx-guest", plugin_folder()),
+        .plugin_folder = plugin_folder(),
+        .stream = args->stream,
+        .idle_ms = box->idle_ms,
+        .diagnosing = box->setup.diagnosing,
+    };
+}
+
+static struct plugin *load_backend(const struct box *box)
+{
+    struct error error;
+    struct plugin *backend = plugin_load(box->policy, box->tier->backend, &error);
+
+    if (backend &&
+        plugin_check_backend(backend, box->policy, box->tier, &box->setup.limits, &error) == 0)
+        return backend;
+    step_send_text(FRAME_FAILED, error.text);
+    return NULL;
+}
+
+static void run_backend(const void *context)
+{
+    const struct keeper_args *args = context;
+    struct plugin *backend = load_backend(args->box);
+    const struct sbx_box box = describe(args);
+    struct frame frame;
+
+    if (!backend)
+        return;
+
+    const struct sbx_plugin *calls = &backend->declared;
+    if (args->box->unadmitted && !(calls->traits & SBX_OPEN_EARLY)) {
+        if (!step_receive(&frame))
+            return;
+        step_begin(backend->self.name);
+    }
+
+    int status = calls->open(&backend->self, &box);
+    if (status == 0)
+        step_done(calls->traits);
+    if (status == 0 && calls->relay) {
+        if (args->box->unadmitted && calls->traits & SBX_OPEN_EARLY)
+            step_receive(&frame);
+        step_allow_until_hangup();
+        status = calls->relay(&backend->self, &box);
+    }
+    if (status != 0)
+        step_send_text(FRAME_FAILED, plugin_failure(backend));
+    close(box.stream);
+    while (status == 0 && step_receive(&frame))
+        continue;
+
+    step_begin(backend->self.name);
+    spawn_end();
+    step_done(0);
+    if (calls->close)
+        calls->close(&backend->self, &box);
+}
+
+static void close_again(const void *context)
+{
+    const struct keeper_args *args = context;
+    struct plugin *backend = load_backend(args->box);
+    const struct sbx_box box = describe(args);
+
+    if (backend && backend->declared.close)
+        backend->declared.close(&backend->self, &box);
+}
+
+int backend_start(struct box *box, int stream, struct error *error)
+{
+    return keeper_start(&box->keeper, run_backend, &(struct keeper_args){box, stream}, stream,
+                        error);
+}
+
+void backend_sweep(struct box *box)
+{
+    struct error ignored;
+
+    keeper_start(&box->keeper, close_again, &(struct keeper_args){box, -1}, -1, &ignored);
+    keeper_release(&box->keeper);
+}

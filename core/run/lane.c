@@ -1,0 +1,181 @@
+#include "run/lane.h"
+
+#include "plugin/step.h"
+
+/* The guest reads every file of the work folder before and after a job, at this rate or better. */
+#define BYTES_READ_A_MICROSECOND 100
+
+/* The guest sends a piece whole once it has any credit, and so the tail of each output too. */
+#define OVERDRAFT MIB
+
+/* How long after `wall`, or after a cancel, the guest may stay silent. */
+static int64_t grace(const struct stream *stream)
+{
+    return (stream->is_remote ? 5 : 3) * SECOND;
+}
+
+static struct timer file_timer(const struct lane *lane, enum timer_state state)
+{
+    const struct job *job = lane->job;
+    uint64_t bytes = job->returns == RETURN_NOTHING ? 0 : job->limits.disk_bytes;
+
+    return timer_new(state, STEP_SECONDS * SECOND + (int64_t)(bytes / BYTES_READ_A_MICROSECOND));
+}
+
+void lane_begin(struct lane *lane, unsigned number, struct stream *stream)
+{
+    size_t from = stream->out.size;
+
+    lane->number = number;
+    lane->report = (struct report){.limits = &lane->job->limits, .returns = lane->job->returns};
+    lane->timer = file_timer(lane, TIMER_LOADING);
+    send_job(&stream->out, lane->job);
+    frames_set_lane(&stream->out, from, number);
+}
+
+void lane_cancel(struct lane *lane, struct stream *stream, const struct error *why)
+{
+    size_t from = stream->out.size;
+
+    if (lane->failed || lane->ended)
+        return;
+    lane->failed = true;
+    lane->error = *why;
+    lane->source_state = SOURCE_ENDED;
+    lane->sink_is_full = false;
+    if (lane->report.started)
+        lane->timer = timer_new(TIMER_CANCELLING, grace(stream));
+    frame_add(&stream->out, FRAME_CANCEL, NULL, 0);
+    frames_set_lane(&stream->out, from, lane->number);
+}
+
+/* Stdin that the program has not read is the box's memory, so only a distant box gets much. */
+static uint64_t stdin_window(const struct lane *lane, const struct stream *stream)
+{
+    uint64_t share = stream->is_remote ? MIN(lane->job->limits.memory_bytes / 64, 4 * MIB) : 0;
+
+    return MAX(share, 4 * FRAME_PIECE);
+}
+
+bool lane_has_input(const struct lane *lane, const struct stream *stream)
+{
+    return lane->source_state == SOURCE_MORE && !stream->is_shut &&
+           lane->stdin_in_flight < stdin_window(lane, stream);
+}
+
+/* The guest writes files out as they come, so only stdin has to wait for credit. */
+void lane_fill(struct lane *lane, struct stream *stream)
+{
+    size_t from = stream->out.size;
+    struct error error;
+
+    lane->source_state = lane->io.source->fill(lane->io.source, &stream->out, &error);
+    if (lane->files_sent)
+        lane->stdin_in_flight += stream->out.size - from;
+    else if (lane->io.caller)
+        timer_earn(lane->io.caller, stream->out.size - from);
+    if (lane->source_state == SOURCE_FILES_ENDED) {
+        frame_add(&stream->out, FRAME_START, NULL, 0);
+        lane->files_sent = true;
+        lane->source_state = SOURCE_MORE;
+    }
+    frames_set_lane(&stream->out, from, lane->number);
+    if (lane->source_state == SOURCE_FAILED)
+        lane_cancel(lane, stream, &error);
+}
+
+static int take_credit(struct lane *lane, struct frame *frame, struct error *error)
+{
+    uint64_t credit = take_number(frame);
+
+    if (!frame_is_spent(frame) || credit == 0 || credit > lane->stdin_in_flight)
+        return fail(error, PROTOCOL_BROKEN);
+    lane->stdin_in_flight -= credit;
+    return 0;
+}
+
+static void follow_state(struct lane *lane, const struct stream *stream, enum frame_type type)
+{
+    if (type == FRAME_STARTED) {
+        lane->timer = timer_new(TIMER_RUNNING, grace(stream));
+        lane->timer.left += (int64_t)lane->job->limits.wall_ms * MILLISECOND;
+    } else if (type == FRAME_RETURNING) {
+        lane->timer = file_timer(lane, TIMER_RETURNING);
+    }
+}
+
+int lane_take(struct lane *lane, struct stream *stream, struct frame *frame, struct error *error)
+{
+    struct error refusal;
+
+    if (frame->type == FRAME_CREDIT)
+        return take_credit(lane, frame, error);
+    if (frame->type == FRAME_REFUSED) {
+        if (!lane->failed)
+            error_set(&lane->error, "%s", take_text(frame));
+        lane->failed = lane->ended = true;
+        return 0;
+    }
+
+    /* A cancelled job ends wherever it had got to. */
+    if (frame->type == FRAME_ENDED && lane->failed) {
+        lane->ended = true;
+        return take_ending(frame, &lane->report.ending) ? 0 : fail(error, PROTOCOL_BROKEN);
+    }
+
+    int last = report_take(&lane->report, *frame, error);
+    lane->ended = last > 0;
+    if (last != 0 || lane->failed)
+        return MIN(last, 0);
+    follow_state(lane, stream, frame->type);
+    lane->credit_owed += FRAME_HEADER + frame->size;
+    if (lane->credit_owed > OUTPUT_WINDOW + OVERDRAFT)
+        return fail(error, PROTOCOL_BROKEN);
+    if (report_is_content(frame) && lane->io.sink->take(lane->io.sink, frame, &refusal) < 0)
+        lane_cancel(lane, stream, &refusal);
+    return 0;
+}
+
+void lane_flush(struct lane *lane, struct stream *stream)
+{
+    struct sink *sink = lane->io.sink;
+    struct error error;
+    int state = sink->flush && !lane->failed ? sink->flush(sink, &error) : 0;
+
+    lane->sink_is_full = state > 0;
+    if (state < 0)
+        lane_cancel(lane, stream, &error);
+    else if (state == 0)
+        send_credit(&stream->out, lane->number, &lane->credit_owed, OUTPUT_WINDOW / 4);
+}
+
+struct timer *lane_timer(struct lane *lane, const struct stream *stream)
+{
+    bool awaits_files =
+        !lane->files_sent && lane->source_state == SOURCE_WAITING && stream->out.size == 0;
+
+    if (!awaits_files && !lane->sink_is_full)
+        return &lane->timer;
+    if (lane->io.caller)
+        lane->io.caller->state = awaits_files ? TIMER_SENDING : TIMER_READING;
+    return lane->io.caller;
+}
+
+void lane_watch(const struct lane *lane, struct buffer *fds)
+{
+    pollfds_add(fds, lane->failed ? -1 : lane->io.cancel, POLLRDHUP);
+    pollfds_add(fds, lane->source_state == SOURCE_WAITING ? lane->io.source->fd : -1, POLLIN);
+    pollfds_add(fds, lane->sink_is_full ? lane->io.sink->fd : -1, POLLOUT);
+}
+
+void lane_handle(struct lane *lane, struct stream *stream, const struct pollfd *fds)
+{
+    if (fds[0].revents)
+        lane_cancel(lane, stream, &(struct error){INTERRUPTED});
+    else if (fds[1].revents)
+        lane->source_state = SOURCE_MORE;
+
+    /* A caller may read as slowly as it likes, so long as it reads. */
+    if (fds[2].revents && lane->io.caller)
+        lane->io.caller->left = lane->io.caller->silence;
+}
