@@ -173,6 +173,7 @@ static int step(struct loop *loop)
     if (fds[PYTHON].revents) {
         if (python_read(&guest->python, guest->box, &loop->error) < 0)
             return -1;
+        guest->when_warm = monitor_counters(&guest->monitor);
         frame_add(&guest->out, FRAME_READY, NULL, 0);
     }
     if (fds[FROM_HOST].revents && receive(guest, &loop->error) < 0)

@@ -102,9 +102,11 @@ static int start_program(struct lane *lane, const struct strings *command, struc
     cleanup_strings struct strings environment = {0};
 
     if (lane->job.last && guest->python.program) {
+        lane->at_start = guest->when_warm;
         lane->program = python_release(&guest->python, command, error);
         return lane->program ? 0 : -1;
     }
+    lane->at_start = monitor_counters(&guest->monitor);
     lane->program = program_new();
     lane->program->tag = lane->job.last ? 0 : job_tag_new();
     strings_extend(&environment, strings_view(&guest->box->environment));
@@ -128,7 +130,6 @@ static int start(struct lane *lane, struct error *error)
     program_command(&command, &job->interpreter, job->name, &job->args);
     if (changes_begin(&lane->changes, guest->box, job->returns, error) < 0)
         return -1;
-    lane->at_start = monitor_counters(&guest->monitor);
     lane->deadline = now() + (int64_t)job->limits.wall_ms * MILLISECOND;
     lane->next_cpu_check = job->limits.cpu_time_ms ? now() + CHECK_INTERVAL : NEVER;
     if (start_program(lane, &command, error) < 0)

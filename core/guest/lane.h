@@ -13,6 +13,7 @@ struct guest {
     struct buffer in, out;
     struct monitor monitor;
     struct warm_python python;
+    struct counters when_warm; /* taken ahead, while no caller waits */
     struct lane *lanes;
 };
 

@@ -193,10 +193,10 @@ def open_folder():
         yield pathlib.Path(folder)
 
 
-def copy_build(folder):
+def copy_build(folder, build=BUILD):
     """Copies sbx and its plugins to where any user can run them. Gives the program's path."""
-    shutil.copy(BUILD / "sbx", folder)
-    shutil.copytree(BUILD / "lib", folder / "lib")
+    shutil.copy(build / "sbx", folder)
+    shutil.copytree(build / "lib", folder / "lib")
     for path in (folder / "sbx", folder / "lib", *(folder / "lib").iterdir()):
         path.chmod(0o755)
     return folder / "sbx"

@@ -34,7 +34,7 @@ def test_a_caller_that_was_stopped_gets_its_result_and_its_file(sbx, brokered):
         with sbx.start("run", "--out", "out", "-c", code) as run:
             assert run.stdout.readline() == b"1\n"
             run.send_signal(signal.SIGSTOP)
-            time.sleep(16)
+            time.sleep(25)
             run.send_signal(signal.SIGCONT)
             assert (run.stderr.read(), run.wait(30)) == (b"", 0)
     assert (sbx.folder / "out/f").read_bytes() == bytes(4 * MB)
