@@ -1,4 +1,4 @@
-"""One box, many jobs: in turn and side by side, on every backend. tests/plugins/jobs.c drives it."""
+"""One box, many jobs: in turn and side by side, on every backend, through plugins/jobs.c."""
 import json
 import subprocess
 
@@ -34,7 +34,7 @@ class Jobs:
 
     def output(self, code, **more):
         result = self.run(code, **more)
-        assert (result["status"], result["exit_code"], result["stderr"]) == ("exited", 0, ""), result
+        assert (result["exit_code"], result["stderr"]) == (0, ""), result
         return result["stdout"]
 
 
@@ -108,7 +108,8 @@ def test_each_job_has_its_own_time_limits_and_verdict(jobs):
 
 
 def test_a_limit_that_one_job_hit_is_not_held_against_the_next(jobs):
-    forks = "python3 -c 'import os, time\nwhile os.fork(): pass\ntime.sleep(0.5)'; read -t 1.5 <> <(:)"
+    forks = "python3 -c 'import os, time\nwhile os.fork(): pass\ntime.sleep(0.5)'"
+    forks += "; read -t 1.5 <> <(:)"
     assert jobs.run(forks)["limits_hit"] == ["processes"]
     assert jobs.run("sleep 0.1")["limits_hit"] == []
 

@@ -37,7 +37,7 @@ def local(request, sbx_on):
 
 
 @pytest.fixture
-def landlocked(sbx_on):
+def confined(sbx_on):
     return sbx_on("landlock")
 
 
@@ -169,13 +169,13 @@ def test_a_limit_that_cannot_be_held_is_refused(sbx_on):
     assert "cannot use `cgroup_parent`" in sbx.run("")["message"]
 
 
-def test_the_callers_own_files_keep_their_metadata(landlocked):
-    data = landlocked.folder / "data"
+def test_the_callers_own_files_keep_their_metadata(confined):
+    data = confined.folder / "data"
     data.mkdir()
     mine = data / "mine"
     mine.write_text("precious")
-    os.chown(mine, landlocked.uid or -1, landlocked.uid or -1)
-    landlocked.configure(read_only=[data])
+    os.chown(mine, confined.uid or -1, confined.uid or -1)
+    confined.configure(read_only=[data])
     before = mine.stat()
     for statement in [
         "os.chmod(P, 0o777)",
@@ -196,13 +196,13 @@ def test_the_callers_own_files_keep_their_metadata(landlocked):
         "os.chmod('..', 0o777)",
         "fcntl.ioctl(os.open(P, 0), 0x40086602, struct.pack('l', 0x80040))",  # FS_IOC_SETFLAGS
     ]:
-        assert errno_of(landlocked, f"P = '{mine}'; {statement}") != 0, statement
+        assert errno_of(confined, f"P = '{mine}'; {statement}") != 0, statement
     assert mine.stat().st_ctime_ns == before.st_ctime_ns and mine.read_text() == "precious"
 
 
-def test_files_in_the_box_can_change_their_metadata(landlocked):
+def test_files_in_the_box_can_change_their_metadata(confined):
     assert (
-        landlocked.output(
+        confined.output(
             textwrap.dedent(
                 """
         import os, shutil
@@ -223,9 +223,9 @@ def test_files_in_the_box_can_change_their_metadata(landlocked):
     )
 
 
-def test_the_callers_other_processes_are_out_of_reach(landlocked):
+def test_the_callers_other_processes_are_out_of_reach(confined):
     with subprocess.Popen(
-        [*harness.as_user(landlocked.uid), "cat"], stdin=subprocess.PIPE, start_new_session=True
+        [*harness.as_user(confined.uid), "cat"], stdin=subprocess.PIPE, start_new_session=True
     ) as victim:
         for statement in [
             "os.kill(V, 0)",
@@ -244,18 +244,18 @@ def test_the_callers_other_processes_are_out_of_reach(landlocked):
             "os.readlink(f'/proc/{V}/cwd')",
             "os.open(f'/proc/{V}', 0)",
         ]:
-            assert errno_of(landlocked, f"V = {victim.pid}; {statement}") != 0, statement
+            assert errno_of(confined, f"V = {victim.pid}; {statement}") != 0, statement
 
 
-def test_the_program_cannot_shake_off_the_tracer(landlocked):
+def test_the_program_cannot_shake_off_the_tracer(confined):
     seccomp = {"x86_64": 317, "aarch64": 277}[platform.machine()]
-    assert errno_of(landlocked, f"call('syscall', {CLONE}, 0x800000 | 17, 0, 0, 0, 0)") == errno.EPERM
-    assert errno_of(landlocked, f"call('syscall', {seccomp}, 1, 8, 0)") == errno.EPERM
+    assert errno_of(confined, f"call('syscall', {CLONE}, 0x800000 | 17, 0, 0, 0, 0)") == errno.EPERM
+    assert errno_of(confined, f"call('syscall', {seccomp}, 1, 8, 0)") == errno.EPERM
 
 
-def test_runs_cannot_reach_each_other(landlocked):
+def test_runs_cannot_reach_each_other(confined):
     code = "import os; open('mine', 'w'); print(os.getcwd(), os.getpid()); input()"
-    with landlocked.start("run", "-c", code, text=True) as other:
+    with confined.start("run", "-c", code, text=True) as other:
         work, pid = other.stdout.readline().split()
         for statement in (
             f"open('{work}/mine')",
@@ -264,7 +264,7 @@ def test_runs_cannot_reach_each_other(landlocked):
             f"os.kill({pid}, 0)",
             f"open('/proc/{pid}/environ')",
         ):
-            assert errno_of(landlocked, statement) != 0, statement
+            assert errno_of(confined, statement) != 0, statement
         other.communicate("\n")
 
 
@@ -276,16 +276,16 @@ def test_runs_cannot_reach_each_other(landlocked):
         "os.mkdir('shut', 0o300); files = [open(f'shut/{i}', 'wb') for i in range(8)]",
     ],
 )
-def test_files_that_are_already_open_cannot_fill_the_disk(landlocked, code):
-    result = landlocked.run(
+def test_files_that_are_already_open_cannot_fill_the_disk(confined, code):
+    result = confined.run(
         f"import os, tempfile, time; {code}\nfor f in files: f.write(bytes(10 <<"
         " 20))\ntime.sleep(5)"
     )
     assert (result["status"], result["limits_hit"]) == ("signaled", ["disk"])
 
 
-def test_the_folder_goes_whatever_was_left_in_it(landlocked):
-    landlocked.run(
+def test_the_folder_goes_whatever_was_left_in_it(confined):
+    confined.run(
         textwrap.dedent(
             """
         import os
@@ -297,4 +297,4 @@ def test_the_folder_goes_whatever_was_left_in_it(landlocked):
     """
         )
     )
-    assert landlocked.backend.leftovers() == []
+    assert confined.backend.leftovers() == []
