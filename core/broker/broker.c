@@ -9,7 +9,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -114,10 +113,8 @@ static int serve(struct broker *broker, const char *chosen, int socket_fd, struc
 {
     cleanup_close int signals = open_signals(broker), listener = socket_fd;
     cleanup_buffer struct buffer fds = {0};
-    struct rlimit files;
 
-    if (signals < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0 ||
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+    if (signals < 0 || !raise_descriptor_limit())
         return fail(error, "cannot start the broker: %m");
     if (!broker->is_private)
         fprintf(stderr, "sbx: serving %s\n", broker->policy->broker.socket);

@@ -75,7 +75,8 @@ static int receive_output(struct transfer *transfer, struct result *result, stru
     int found;
 
     if (buffer_read(&transfer->in, transfer->fd, 2 * FRAME_PIECE) <= 0)
-        return fail(error, "the broker went away during the run; see its log");
+        return fail(error, "the broker went away during the run, or gave up after a minute in "
+                           "which its output was not read; see its log");
     while ((found = frame_next(&transfer->in, &frame)) > 0 && frame.type != FRAME_RESULT)
         if (sink->take(sink, &frame, error) < 0)
             return -1;

@@ -2,6 +2,8 @@
 
 #include "run/result.h"
 
+#include <stdio.h>
+
 #define CONNECTION_OF(member)                                                                      \
     ((struct connection *)((char *)(member)-offsetof(struct connection, member)))
 
@@ -114,6 +116,8 @@ void connection_finish(struct connection *connection, const struct result *resul
     while (flush(&connection->sink, &ignored) > 0 &&
            timer_wait_for(timer, connection->fd, POLLOUT, &ignored) == 0)
         timer->left = timer->silence;
+    if (connection->out.size > 0 && timer->left <= 0)
+        fputs("sbx: dropped a client that left its output unread\n", stderr);
 }
 
 void connection_free(struct connection *connection)

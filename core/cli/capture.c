@@ -74,6 +74,23 @@ static int take_data(struct capture *capture, const struct frame *frame, struct 
     return 0;
 }
 
+/* Forgets the last file, and removes what has been written of it. */
+static void drop_file(struct capture *capture)
+{
+    struct returned_file *file = last_file(capture);
+    const char *name;
+
+    if (capture->writing >= 0) {
+        cleanup_close int parent = tree_open_parent(capture->folder, file->path, &name);
+
+        unlinkat(parent, name, 0);
+        close_fd(&capture->writing);
+    }
+    free(file->path);
+    buffer_free(&file->contents);
+    capture->files.size -= sizeof *file;
+}
+
 static void take_note(struct capture *capture, struct frame frame)
 {
     const char *topic = take_text(&frame), *text = take_text(&frame);
@@ -96,6 +113,10 @@ static int take(struct sink *sink, const struct frame *frame, struct error *erro
         return take_file(capture, *frame, error);
     case FRAME_DATA:
         return take_data(capture, frame, error);
+    case FRAME_WITHDRAW:
+        if (last_file(capture))
+            drop_file(capture);
+        return 0;
     default:
         if (capture->live)
             progress_clear();
@@ -110,16 +131,13 @@ struct capture capture_new(void)
 
 void capture_free(struct capture *capture)
 {
-    for (struct returned_file *file; (file = last_file(capture));
-         capture->files.size -= sizeof *file) {
-        free(file->path);
-        buffer_free(&file->contents);
-    }
+    close_fd(&capture->writing);
+    while (last_file(capture))
+        drop_file(capture);
     buffer_free(&capture->files);
     buffer_free(&capture->output[0]);
     buffer_free(&capture->output[1]);
     strings_free(&capture->notes);
-    close_fd(&capture->writing);
     close_fd(&capture->folder);
 }
 

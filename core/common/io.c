@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -48,11 +49,32 @@ void pollfds_add(struct buffer *fds, int fd, short events)
 
 struct pollfd *pollfds_wait(struct buffer *fds, int64_t deadline)
 {
-    struct pollfd *first = (struct pollfd *)fds->data;
-    int ready = poll(first, fds->size / sizeof *first, poll_timeout(deadline));
+    size_t count = fds->size / sizeof(struct pollfd), used = 0;
+    struct pollfd *real = (struct pollfd *)buffer_reserve(fds, fds->size), *all = real - count;
+    int64_t left = deadline == NEVER ? 0 : MAX(deadline - now(), 0);
+    const struct timespec timeout = {left / SECOND, left % SECOND * 1000};
 
+    /* Even entries with no descriptor would count against RLIMIT_NOFILE. */
+    for (size_t i = 0; i < count; i++)
+        if (all[i].fd >= 0)
+            real[used++] = all[i];
     fds->size = 0;
-    return ready < 0 && errno != EINTR ? NULL : first;
+    if (ppoll(real, used, deadline == NEVER ? NULL : &timeout, NULL) < 0 && errno != EINTR)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        if (all[i].fd >= 0)
+            all[i].revents = real++->revents;
+    return all;
+}
+
+uint64_t raise_descriptor_limit(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+        return 0;
+    return files.rlim_max;
 }
 
 int write_all(int fd, const void *data, size_t size)

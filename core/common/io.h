@@ -28,6 +28,9 @@ int wait_for(int fd, short events, int64_t deadline);
 void pollfds_add(struct buffer *fds, int fd, short events);
 struct pollfd *pollfds_wait(struct buffer *fds, int64_t deadline);
 
+/* Lets this process open as many descriptors as it may. Gives that number, or 0. */
+uint64_t raise_descriptor_limit(void);
+
 /* Writes everything, waiting if `fd` does not block. A signal that has a handler interrupts it. */
 int write_all(int fd, const void *data, size_t size);
 

@@ -37,6 +37,7 @@ enum frame_type {
     FRAME_STDOUT = 10,    /* bytes */
     FRAME_STDERR = 11,    /* bytes */
     FRAME_RETURNING = 19, /* the program has ended, and the guest is looking for its files */
+    FRAME_WITHDRAW = 26,  /* the rest of the last file will not come, so forget it */
     FRAME_ENDED = 12,     /* struct ending */
     FRAME_REFUSED = 20,   /* text; this job failed, and the box goes on */
     FRAME_RESULT = 18,    /* struct result, which the broker sends in place of those two */

@@ -113,8 +113,10 @@ int tree_enter(struct tree_walker *walker, int parent, const char *name)
 
     if (!listing)
         return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
-    if (walker->path.size > 0)
+    if (innermost(walker))
         buffer_add(&walker->path, "/", 1);
+    else
+        walker->path.size = 0;
     buffer_add(&walker->levels, &(struct level){listing, walker->path.size}, sizeof(struct level));
     return 0;
 }

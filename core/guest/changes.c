@@ -1,12 +1,8 @@
 #include "guest/changes.h"
 
-#include <fcntl.h>
+#include "guest/files.h"
 
-/* Times cannot tell what changed: they are coarse, and a write through mmap may not touch them. */
-struct fingerprint {
-    uint64_t identity; /* of the path and size */
-    uint64_t contents;
-};
+#include <fcntl.h>
 
 static uint64_t hash(uint64_t state, const char *data, size_t size)
 {
@@ -29,21 +25,6 @@ static uint64_t identity_of(const struct tree_entry *entry)
                 entry->path, strlen(entry->path));
 }
 
-static int hash_contents(int fd, uint64_t size, uint64_t *state)
-{
-    static char piece[64 * KIB];
-
-    *state = 1;
-    for (uint64_t at = 0; at < size; at += sizeof piece) {
-        size_t wanted = MIN(sizeof piece, size - at);
-
-        if (pread(fd, piece, wanted, (off_t)at) != (ssize_t)wanted)
-            return -1;
-        *state = hash(*state, piece, wanted);
-    }
-    return 0;
-}
-
 static int by_identity(const void *a, const void *b)
 {
     const struct fingerprint *first = a, *second = b;
@@ -56,137 +37,166 @@ static int open_entry(const struct tree_entry *entry)
     return openat(entry->folder, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
-/* Earlier jobs may have left holes and hard links, which cost little to make and much to read. */
-static int take_fingerprint(void *context, const struct tree_entry *entry)
+static void start_reading(struct changes *changes, const struct tree_entry *entry)
 {
-    struct changes *changes = context;
-    struct fingerprint print = {.identity = identity_of(entry)};
-    uint64_t size = (uint64_t)entry->stat.st_size;
-
-    if (!tree_path_is_valid(entry->path) ||
-        (S_ISDIR(entry->stat.st_mode) && tree_grant(entry, S_IRUSR | S_IXUSR) < 0))
-        return TREE_PRUNE;
-    if (!S_ISREG(entry->stat.st_mode) || size > changes->bytes_left)
-        return 0;
-    changes->bytes_left -= size;
-
-    /* With no fingerprint it counts as changed, which loses nothing. */
-    cleanup_close int fd = open_entry(entry);
-    if (fd >= 0 && hash_contents(fd, size, &print.contents) == 0)
-        buffer_add(&changes->fingerprints, &print, sizeof print);
-    return 0;
+    changes->fd = open_entry(entry);
+    changes->file =
+        (struct file_header){.kind = entry->stat.st_mode & S_IXUSR ? FILE_EXECUTABLE : FILE_PLAIN,
+                             .size = (uint64_t)entry->stat.st_size,
+                             .path = entry->path};
+    changes->print = (struct fingerprint){identity_of(entry), 1};
+    changes->offset = 0;
 }
 
-int changes_begin(struct changes *changes, const struct guest_box *box, enum returns returns,
-                  struct error *error)
+/* Gives 1 if there is more, 0 at the file's end, or -1 if it cannot be read that far. */
+static int hash_piece(struct changes *changes)
 {
-    struct buffer *prints = &changes->fingerprints;
+    static char piece[64 * KIB];
+    size_t wanted = MIN(sizeof piece, changes->file.size - changes->offset);
 
-    changes->returns = returns;
-    changes->bytes_left = box->limits.disk_bytes;
-    if (returns != RETURN_NOTHING && tree_walk(box->work_folder, take_fingerprint, changes) < 0)
-        return fail(error, "cannot read the work folder: %m");
-    if (prints->size > 0)
-        qsort(prints->data, prints->size / sizeof(struct fingerprint), sizeof(struct fingerprint),
-              by_identity);
-    return 0;
+    if (pread(changes->fd, piece, wanted, (off_t)changes->offset) != (ssize_t)wanted)
+        return -1;
+    changes->print.contents = hash(changes->print.contents, piece, wanted);
+    changes->offset += wanted;
+    return changes->offset < changes->file.size;
 }
 
-static int cannot_return(struct error *error)
+/* Gives 1 and a regular file, 2 for anything that is passed over, 0 at the end, or -1. */
+#define PASSED_OVER 2
+static int next_file(struct changes *changes, const struct guest_box *box, struct tree_entry *entry)
 {
-    return fail(error, "cannot return the program's files: %m");
+    int found = tree_next(&changes->walker, entry);
+    if (found <= 0)
+        return found;
+
+    bool is_folder = S_ISDIR(entry->stat.st_mode);
+    if (!is_folder &&
+        (!S_ISREG(entry->stat.st_mode) || strings_find(&box->code_files, entry->path)))
+        return PASSED_OVER;
+    if (!tree_path_is_valid(entry->path)) {
+        changes->left_behind++;
+        return PASSED_OVER;
+    }
+    if (tree_grant(entry, is_folder ? S_IRUSR | S_IXUSR : S_IRUSR) < 0 && errno != ENOENT)
+        return -1;
+    if (!is_folder)
+        return 1;
+    return tree_enter(&changes->walker, entry->folder, entry->name) < 0 ? -1 : PASSED_OVER;
 }
 
 int changes_open(struct changes *changes, const struct guest_box *box, struct error *error)
 {
     changes->bytes_left = box->limits.disk_bytes;
     changes->files_left = box->limits.files;
+    changes->left_behind = 0;
     if (changes->returns == RETURN_NOTHING)
         return 0;
-    if (faccessat(box->work_folder, ".", R_OK | X_OK, 0) < 0)
-        fchmod(box->work_folder, 0700);
-    return tree_enter(&changes->walker, box->work_folder, ".") < 0 ? cannot_return(error) : 0;
+    files_restore_access(box);
+    if (tree_enter(&changes->walker, box->work_folder, ".") < 0)
+        return fail(error, "cannot read the work folder: %m");
+    return 0;
 }
 
-static bool is_unchanged(const struct buffer *prints, const struct tree_entry *entry, int fd)
+int changes_remember(struct changes *changes, const struct guest_box *box, struct error *error)
 {
-    struct fingerprint print = {.identity = identity_of(entry)};
-    const struct fingerprint *old = bsearch(&print, buffer_text(prints),
-                                            prints->size / sizeof print, sizeof print, by_identity);
+    struct buffer *prints = &changes->fingerprints;
+    struct tree_entry entry;
 
-    return old && hash_contents(fd, (uint64_t)entry->stat.st_size, &print.contents) == 0 &&
-           print.contents == old->contents;
-}
+    /* A file with no fingerprint counts as changed, which loses nothing. */
+    if (changes->fd >= 0) {
+        int more = hash_piece(changes);
 
-static void send_header(struct changes *changes, const struct tree_entry *entry, struct buffer *out)
-{
-    const struct file_header file = {.kind = entry->stat.st_mode & S_IXUSR ? FILE_EXECUTABLE
-                                                                           : FILE_PLAIN,
-                                     .size = (uint64_t)entry->stat.st_size,
-                                     .path = entry->path};
-    cleanup_close int fd = open_entry(entry);
-
-    if (fd >= 0 && is_unchanged(&changes->fingerprints, entry, fd))
-        return;
-
-    /* Holes and hard links cost the box nothing, but would cost the host their full size. */
-    if (fd < 0 || file.size > changes->bytes_left || changes->files_left == 0) {
-        changes->left_behind++;
-        return;
+        if (more == 0)
+            buffer_add(prints, &changes->print, sizeof changes->print);
+        if (more <= 0)
+            close_fd(&changes->fd);
+        return 1;
     }
-    changes->bytes_left -= file.size;
-    changes->files_left--;
-    send_file_header(out, &file);
-    changes->data_due = changes->returns == RETURN_CONTENTS ? file.size : 0;
-    if (changes->data_due > 0)
-        changes->outgoing = steal_fd(&fd);
+
+    /* Earlier jobs may have left holes and hard links, which cost little to make and much to read.
+     */
+    int found = next_file(changes, box, &entry);
+    if (found == 1 && (uint64_t)entry.stat.st_size <= changes->bytes_left) {
+        changes->bytes_left -= (uint64_t)entry.stat.st_size;
+        start_reading(changes, &entry);
+    }
+    if (found == 0 && prints->size > 0)
+        qsort(prints->data, prints->size / sizeof changes->print, sizeof changes->print,
+              by_identity);
+    return found < 0 ? fail(error, "cannot read the work folder: %m") : found > 0;
 }
 
-static int send_data(struct changes *changes, struct buffer *out, struct error *error)
+static const struct fingerprint *old_print(const struct changes *changes)
 {
-    ssize_t got = frame_read(out, FRAME_DATA, changes->outgoing, changes->data_due);
+    const struct buffer *prints = &changes->fingerprints;
 
-    if (got == 0)
-        return fail(error, "`%s` shrank while it was returned; stop what is writing it",
-                    changes->walker.path.data);
-    if (got < 0)
-        return cannot_return(error);
-    changes->data_due -= (uint64_t)got;
+    return bsearch(&changes->print, buffer_text(prints), prints->size / sizeof changes->print,
+                   sizeof changes->print, by_identity);
+}
+
+static void send_header(struct changes *changes, struct buffer *out)
+{
+    /* Holes and hard links cost the box nothing, but would cost the host their full size. */
+    if (changes->fd < 0 || changes->file.size > changes->bytes_left || changes->files_left == 0) {
+        changes->left_behind++;
+    } else {
+        changes->bytes_left -= changes->file.size;
+        changes->files_left--;
+        send_file_header(out, &changes->file);
+        changes->data_due = changes->returns == RETURN_CONTENTS ? changes->file.size : 0;
+    }
     if (changes->data_due == 0)
-        close_fd(&changes->outgoing);
-    return 1;
+        close_fd(&changes->fd);
+}
+
+static void send_data(struct changes *changes, struct buffer *out)
+{
+    ssize_t got = frame_read(out, FRAME_DATA, changes->fd, changes->data_due);
+
+    changes->data_due = got > 0 ? changes->data_due - (uint64_t)got : 0;
+    if (changes->data_due == 0)
+        close_fd(&changes->fd);
+
+    /* Another job's process may have cut it short. */
+    if (got <= 0) {
+        frame_add(out, FRAME_WITHDRAW, NULL, 0);
+        changes->left_behind++;
+    }
+}
+
+static void compare_piece(struct changes *changes, struct buffer *out)
+{
+    int more = hash_piece(changes);
+
+    if (more == 0 && changes->print.contents == old_print(changes)->contents)
+        close_fd(&changes->fd);
+    else if (more <= 0)
+        send_header(changes, out);
 }
 
 int changes_send(struct changes *changes, const struct guest_box *box, struct buffer *out,
                  struct error *error)
 {
     struct tree_entry entry;
+    int found = PASSED_OVER;
 
     if (changes->data_due > 0)
-        return send_data(changes, out, error);
-
-    int found = tree_next(&changes->walker, &entry);
-    if (found <= 0)
-        return found < 0 ? cannot_return(error) : 0;
-
-    bool is_folder = S_ISDIR(entry.stat.st_mode);
-    if (!is_folder && (!S_ISREG(entry.stat.st_mode) || strings_find(&box->code_files, entry.path)))
-        return 1;
-    if (!tree_path_is_valid(entry.path)) {
-        changes->left_behind++;
-        return 1;
+        send_data(changes, out);
+    else if (changes->fd >= 0)
+        compare_piece(changes, out);
+    else
+        found = next_file(changes, box, &entry);
+    if (found == 1) {
+        start_reading(changes, &entry);
+        if (changes->fd < 0 || !old_print(changes))
+            send_header(changes, out);
     }
-    if (tree_grant(&entry, is_folder ? S_IRUSR | S_IXUSR : S_IRUSR) < 0 ||
-        (is_folder && tree_enter(&changes->walker, entry.folder, entry.name) < 0))
-        return cannot_return(error);
-    if (!is_folder)
-        send_header(changes, &entry, out);
-    return 1;
+    return found < 0 ? fail(error, "cannot return the program's files: %m") : found > 0;
 }
 
 void changes_free(struct changes *changes)
 {
     buffer_free(&changes->fingerprints);
     tree_walker_free(&changes->walker);
-    close_fd(&changes->outgoing);
+    close_fd(&changes->fd);
 }

@@ -7,10 +7,25 @@
 
 int files_create_work_folder(struct guest_box *box, struct error *error)
 {
-    if (chdir(box->scratch) < 0 || mkdir("work", 0777) < 0 || chdir("work") < 0 ||
-        (box->work_folder = open(".", O_RDONLY | O_CLOEXEC)) < 0)
+    cleanup_free char *path = format("%s/work", box->scratch);
+
+    close_fd(&box->work_folder);
+    if (mkdir(path, 0777) < 0 ||
+        (box->work_folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0 ||
+        fchdir(box->work_folder) < 0)
         return fail(error, "cannot make the work folder in %s: %m", box->scratch);
     return 0;
+}
+
+bool files_restore_access(const struct guest_box *box)
+{
+    struct stat folder;
+
+    if (fstat(box->work_folder, &folder) < 0 || folder.st_nlink == 0)
+        return false;
+    if ((folder.st_mode & S_IRWXU) != S_IRWXU)
+        fchmod(box->work_folder, (folder.st_mode & 0777) | S_IRWXU);
+    return true;
 }
 
 static int explain(const struct files *files, int cause, struct error *error)

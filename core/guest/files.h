@@ -7,6 +7,9 @@
 /* Makes the work folder in the box's scratch folder, and enters it. */
 int files_create_work_folder(struct guest_box *box, struct error *error);
 
+/* Undoes a program's shutting the work folder. False if the folder has been removed. */
+bool files_restore_access(const struct guest_box *box);
+
 struct files {
     int incoming; /* the file being written, or -1 */
     char *incoming_path;

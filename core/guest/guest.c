@@ -30,6 +30,7 @@ static int set_up(struct guest *guest, struct frame *frame, struct error *error)
     if (frame->type != FRAME_SETUP || !take_setup(frame, &setup))
         return malformed(error);
     box->limits = setup.limits;
+    box->work_folder = -1;
     if (monitor_prepare(&guest->monitor, setup.diagnosing ? &guest->out : NULL, error) < 0 ||
         box->enforcer->prepare(box, error) < 0 || process_tree_adopt(box->proc, error) < 0 ||
         files_create_work_folder(box, error) < 0)
@@ -197,6 +198,7 @@ static int prepare(struct loop *loop)
     if (loop->child_signals < 0)
         return fail(&loop->error, "the guest cannot follow its children: %m");
     umask(022);
+    raise_descriptor_limit();
     return 0;
 }
 

@@ -53,6 +53,24 @@ static void end(struct lane *lane, const struct error *refusal)
     program_free(&lane->program);
 }
 
+static int prepare_folder(struct lane *lane, struct error *error)
+{
+    struct guest_box *box = lane->guest->box;
+    const struct job *job = &lane->job;
+
+    if (!files_restore_access(box) && files_create_work_folder(box, error) < 0)
+        return -1;
+    if (job->exec)
+        return 0;
+    if (files_create(&lane->files, box,
+                     &(struct file_header){FILE_PLAIN, job->code_size, job->name}, error) < 0)
+        return -1;
+    lane->lists_code_file = !job->last;
+    if (lane->lists_code_file)
+        strings_add(&box->code_files, job->name);
+    return 0;
+}
+
 struct lane *lane_new(struct guest *guest, struct frame *frame)
 {
     struct lane *lane = must(malloc(sizeof *lane));
@@ -63,7 +81,7 @@ struct lane *lane_new(struct guest *guest, struct frame *frame)
                           .number = frame->lane,
                           .files.incoming = -1,
                           .outputs = {{.fd = -1}, {.fd = -1}},
-                          .changes.outgoing = -1,
+                          .changes.fd = -1,
                           .credit = OUTPUT_WINDOW};
     if (!take_job(frame, job) ||
         (job->exec ? job->args.count == 0
@@ -71,15 +89,9 @@ struct lane *lane_new(struct guest *guest, struct frame *frame)
         lane_free(lane);
         return NULL;
     }
-    if (job->exec)
-        return lane;
-    if (files_create(&lane->files, guest->box,
-                     &(struct file_header){FILE_PLAIN, job->code_size, job->name}, &error) < 0) {
+    lane->changes.returns = job->returns;
+    if (prepare_folder(lane, &error) < 0)
         end(lane, &error);
-    } else if (!job->last) {
-        strings_add(&guest->box->code_files, job->name);
-        lane->lists_code_file = true;
-    }
     return lane;
 }
 
@@ -126,12 +138,9 @@ static int start(struct lane *lane, struct error *error)
     cleanup_strings struct strings command = {0};
     uint64_t memory = guest->python.program ? UINT64_MAX : lane->files.bytes;
 
-    files_close(&lane->files);
     program_command(&command, &job->interpreter, job->name, &job->args);
-    if (changes_begin(&lane->changes, guest->box, job->returns, error) < 0)
-        return -1;
     lane->deadline = now() + (int64_t)job->limits.wall_ms * MILLISECOND;
-    lane->next_cpu_check = job->limits.cpu_time_ms ? now() + CHECK_INTERVAL : NEVER;
+    lane->next_cpu_check = job->limits.cpu_time_ms || !job->last ? now() + CHECK_INTERVAL : NEVER;
     if (start_program(lane, &command, error) < 0)
         return -1;
 
@@ -171,7 +180,8 @@ static size_t write_stdin(struct lane *lane, const char *data, size_t size)
 
 static void take_stdin(struct lane *lane, const struct frame *frame)
 {
-    bool first_in_line = lane->stdin_bytes.size == 0 && frame->size > 0;
+    bool first_in_line =
+        lane->state == LANE_RUNNING && lane->stdin_bytes.size == 0 && frame->size > 0;
     size_t taken = first_in_line ? write_stdin(lane, frame->data, frame->size) : 0;
 
     if (taken < frame->size)
@@ -199,6 +209,7 @@ static void take_figures(struct lane *lane)
     /* The kernel kills one process, but the verdict is on the whole job. */
     if (at_end.oom_kills > lane->at_start.oom_kills)
         ending->killed_by = SBX_MEMORY;
+    monitor->oom_kills = at_end.oom_kills;
     if (at_end.forks_refused > lane->at_start.forks_refused)
         ending->limits_hit |= SBX_PROCESSES;
     if (at_end.writes_refused > lane->at_start.writes_refused)
@@ -217,6 +228,8 @@ static void stop(struct lane *lane, uint64_t killed_by)
 
     if (exited && programs_reap(guest->box))
         monitor_count_survivors(&guest->monitor);
+    if (!exited && lane->program->tag)
+        cpu_used(lane); /* the figures of those that are killed go with them */
     if (!exited || killed_by || lane->job.last)
         program_kill(lane->program, guest->box);
     lane->ending.killed_by = killed_by;
@@ -253,8 +266,11 @@ static int load(struct lane *lane, struct frame *frame, struct error *error)
 {
     struct file_header file;
 
-    if (frame->type == FRAME_START)
-        return start(lane, error);
+    if (frame->type == FRAME_START) {
+        files_close(&lane->files);
+        lane->state = LANE_STARTING;
+        return changes_open(&lane->changes, lane->guest->box, error);
+    }
     if (frame->type != FRAME_FILE)
         return files_write(&lane->files, lane->guest->box, frame, error);
     if (!take_file_header(frame, &file))
@@ -277,7 +293,7 @@ bool lane_take(struct lane *lane, struct frame *frame)
             end(lane, &error);
         return true;
     case FRAME_STDIN:
-        if (lane->state == LANE_RUNNING)
+        if (lane->state == LANE_STARTING || lane->state == LANE_RUNNING)
             take_stdin(lane, frame);
         return lane->state != LANE_LOADING;
     case FRAME_CREDIT:
@@ -301,7 +317,9 @@ int64_t lane_watch(const struct lane *lane, struct buffer *fds)
         pollfds_add(fds, reading ? lane->outputs[i].fd : -1, POLLIN);
     if (running)
         return lane->program->exited ? 0 : MIN(lane->deadline, lane->next_cpu_check);
-    return lane->state == LANE_RETURNING && may_send(lane) ? 0 : NEVER;
+    return lane->state == LANE_STARTING || (lane->state == LANE_RETURNING && may_send(lane))
+               ? 0
+               : NEVER;
 }
 
 void lane_handle(struct lane *lane, const struct pollfd *fds)
@@ -323,8 +341,15 @@ static uint64_t limit_reached(struct lane *lane)
         return SBX_WALL;
     if (now() < lane->next_cpu_check)
         return 0;
-    lane->next_cpu_check = now() + CHECK_INTERVAL;
-    return cpu_used(lane) >= (int64_t)lane->job.limits.cpu_time_ms * MILLISECOND ? SBX_CPU_TIME : 0;
+
+    /* With no limit, a job that shares its box is still sampled, for the sake of its orphans. */
+    int64_t limit = (int64_t)lane->job.limits.cpu_time_ms * MILLISECOND,
+            left = limit - cpu_used(lane);
+    int64_t longest = 10 * CHECK_INTERVAL,
+            soonest = limit ? MAX(left / lane->guest->monitor.cores, MILLISECOND) : longest;
+
+    lane->next_cpu_check = now() + MIN(soonest, longest);
+    return limit && left <= 0 ? SBX_CPU_TIME : 0;
 }
 
 static void run(struct lane *lane, uint64_t killed_by)
@@ -375,8 +400,23 @@ static void return_some(struct lane *lane)
         end(lane, more < 0 ? &error : NULL);
 }
 
+static void start_when_ready(struct lane *lane)
+{
+    struct error error;
+    int more = 1;
+
+    for (int64_t until = now() + TURN; more > 0 && now() < until;)
+        more = changes_remember(&lane->changes, lane->guest->box, &error);
+    if (more < 0 || (more == 0 && start(lane, &error) < 0))
+        end(lane, &error);
+}
+
 void lane_advance(struct lane *lane, uint64_t killed_by)
 {
+    if (lane->state == LANE_STARTING) {
+        start_when_ready(lane);
+        killed_by = 0;
+    }
     if (lane->state == LANE_RUNNING)
         run(lane, killed_by);
     if (lane->state == LANE_RETURNING)

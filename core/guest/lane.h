@@ -19,6 +19,7 @@ struct guest {
 
 enum lane_state {
     LANE_LOADING,
+    LANE_STARTING, /* the files that are there are being fingerprinted */
     LANE_RUNNING,
     LANE_RETURNING,
     LANE_ENDED, /* its number is free again, but a background process may still hold its pipes */

@@ -19,7 +19,7 @@ struct source {
 };
 
 struct sink {
-    /* Takes a NOTE, STDOUT, STDERR, FILE or DATA frame. If it blocks, so do the box's other jobs.
+    /* Takes a NOTE, STDOUT, STDERR, FILE, DATA or WITHDRAW frame. If it blocks, so do other jobs.
      */
     int (*take)(struct sink *sink, const struct frame *frame, struct error *error);
 

@@ -175,7 +175,7 @@ void lane_handle(struct lane *lane, struct stream *stream, const struct pollfd *
     else if (fds[1].revents)
         lane->source_state = SOURCE_MORE;
 
-    /* A caller may read as slowly as it likes, so long as it reads. */
+    /* Each time that the caller makes room, its allowance starts again. */
     if (fds[2].revents && lane->io.caller)
         lane->io.caller->left = lane->io.caller->silence;
 }

@@ -23,6 +23,10 @@ static bool file_fits(struct report *report, struct frame frame)
 
 static bool is_in_order(struct report *report, struct frame *frame)
 {
+    if (report->data_due > 0 && frame->type == FRAME_WITHDRAW) {
+        report->data_due = 0;
+        return frame->size == 0;
+    }
     if (report->data_due > 0) {
         bool fits = frame->type == FRAME_DATA && frame->size > 0 && frame->size <= report->data_due;
 
@@ -58,5 +62,5 @@ int report_take(struct report *report, struct frame frame, struct error *error)
 bool report_is_content(const struct frame *frame)
 {
     return frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR ||
-           frame->type == FRAME_FILE || frame->type == FRAME_DATA;
+           frame->type == FRAME_FILE || frame->type == FRAME_DATA || frame->type == FRAME_WITHDRAW;
 }

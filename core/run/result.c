@@ -56,8 +56,8 @@ static void explain(struct result *result, const struct ending *ending,
     }
     if (ending->files_left_behind)
         buffer_printf(&message,
-                      "; files that were too large for `disk` or too deeply nested were "
-                      "not returned (%" PRIu64 ")",
+                      "; files that were too large for `disk`, too deeply nested or still being "
+                      "written were not returned (%" PRIu64 ")",
                       ending->files_left_behind);
     COPY_TEXT(result->message, message.size ? message.data + 2 : "");
 }

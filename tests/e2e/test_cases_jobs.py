@@ -127,3 +127,20 @@ def test_the_box_outlives_a_job_that_ran_out_of_memory_or_was_refused(jobs):
     assert "clashes" in jobs.run("echo never")["message"]
     result = jobs.run("sleep 0.1; echo 1")
     assert (result["stdout"], result["limits_hit"]) == ("1\n", [])
+
+
+def test_a_file_that_another_job_rewrites_costs_no_result(jobs):
+    jobs.output("(for i in {1..300}; do head -c 3M /dev/zero >log; done) >/dev/null 2>&1 &")
+    assert [jobs.output("echo hi") for _ in range(10)] == ["hi\n"] * 10
+
+
+def test_the_work_folder_comes_back_for_the_next_job(jobs):
+    for harm in ("chmod 500 .", 'cd ..; rm -rf "$OLDPWD"'):
+        jobs.output(harm)
+        assert jobs.output("touch mine; ls mine") == "mine\n"
+
+
+def test_a_killed_job_is_charged_for_its_children(jobs):
+    result = jobs.run("python3 -c 'import time\nwhile time.process_time() < 0.5: pass\n"
+                      "print(1); time.sleep(600)'; true", limits={"wall": "4s"})
+    assert result["stdout"] == "1\n" and result["usage"]["cpu_seconds"] > 0.4

@@ -7,7 +7,6 @@
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -275,12 +274,9 @@ static int serve(struct server *server, struct error *error)
 static size_t jobs_that_fit(size_t jobs)
 {
     const size_t for_each_run = 4, spare = 16;
-    struct rlimit files;
+    uint64_t files = raise_descriptor_limit();
 
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
-        return jobs;
-    return MIN(jobs, (MAX(files.rlim_max, spare + for_each_run) - spare) / for_each_run);
+    return files ? MIN(jobs, (MAX(files, spare + for_each_run) - spare) / for_each_run) : jobs;
 }
 
 int server_run(struct server *server, const struct options *options, struct error *error)
