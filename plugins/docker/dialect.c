@@ -63,7 +63,7 @@ static void describe_mounts(const struct engine *engine, const struct plan *plan
 static void describe_process(const struct plan *plan, json_object *body)
 {
     json_put(body, "Entrypoint", json_texts(strings_view(&plan->command)));
-    json_put(body, "User", json_text(BOX_USER));
+    json_put(body, "User", json_text(plan->user));
     json_put(body, "WorkingDir", json_text("/"));
     json_put(body, "Hostname", json_text(BOX_HOSTNAME));
     json_put(body, "StopSignal", json_text("SIGKILL"));

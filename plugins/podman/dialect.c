@@ -38,7 +38,7 @@ static void describe_mounts(const struct plan *plan, json_object *body)
 static void describe_process(const struct plan *plan, json_object *body)
 {
     json_put(body, "entrypoint", json_texts(strings_view(&plan->command)));
-    json_put(body, "user", json_text(BOX_USER));
+    json_put(body, "user", json_text(plan->user));
     json_put(body, "work_dir", json_text("/"));
     json_put(body, "hostname", json_text(BOX_HOSTNAME));
     json_put(json_put_object(body, "healthconfig"), "Test", JSON_TEXTS("NONE"));

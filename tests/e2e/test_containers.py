@@ -50,9 +50,31 @@ class TestConfinement(ContainerTests):
     def test_the_program_has_no_privileges(self, box):
         lines = box.output("print(open('/proc/self/status').read().strip())").splitlines()
         status = {line.split(":")[0]: line.split()[1:] for line in lines}
-        assert status["Uid"] == status["Gid"] == ["65534"] * 4
+        assert status["Uid"] == status["Gid"] == status["Uid"][:1] * 4
         assert status["CapBnd"] == status["CapEff"] == ["0" * 16]
         assert (status["NoNewPrivs"], status["Seccomp_filters"]) == (["1"], ["2"])
+
+    def test_each_box_has_a_user_of_its_own(self, box):
+        code = """
+import grp, os, pwd
+user, group = pwd.getpwuid(os.getuid()), grp.getgrgid(os.getgid())
+assert (user, group) == (pwd.getpwnam("sandbox"), grp.getgrnam("sandbox"))
+assert user.pw_uid == user.pw_gid == group.gr_gid
+print(user.pw_uid)
+"""
+        uids = {int(box.output(code)) for _ in range(4)}
+        assert len(uids) > 1 and uids <= set(range(60706, 61184))
+
+    def test_the_hosts_nobody_cannot_look_inside(self, box, engine):
+        with waiting_run(box):
+            guest = engine.get(f"/containers/{engine.containers()[0]}/json")["State"]["Pid"]
+            with open(f"/proc/{engine.init}/root/proc/{guest}/task/{guest}/children") as children:
+                program = int(children.read())
+            for reader, name in ("cat", "environ"), ("ls", "cwd/"):
+                done = subprocess.run(
+                    engine.inside(*harness.as_user(65534), reader, f"/proc/{program}/{name}"),
+                    capture_output=True, env=engines.ENVIRONMENT)
+                assert b"Permission denied" in done.stderr
 
     def test_only_bounded_places_are_writable(self, box):
         assert box.output(WRITABLE_FOLDERS) == "/dev/mqueue /dev/shm /tmp /tmp/work\n"

@@ -13,11 +13,18 @@
 #define BOX_PREFIX "sbx-" /* before the box's id, in the names of its container and volumes */
 #define BOX_LABEL "sbx.box"
 #define BOX_HOSTNAME "sandbox"
-#define BOX_USER "65534:65534"
+
+/*
+ * The uids and gids of boxes. Neither systemd nor Debian gives these to anyone, and they are among
+ * the 65536 that a rootless engine maps.
+ */
+#define FIRST_BOX_USER 60706
+#define LAST_BOX_USER 61183
 
 /* A container, in no engine's words. */
 struct plan {
     struct strings command;
+    char user[24]; /* UID:GID */
     json_object *labels;
     struct mount {
         char *source; /* a path on the engine's host, seen read-only; NULL for a tmpfs */
@@ -117,11 +124,6 @@ int image_pull(struct engine *engine, struct error *error);
 /* volume.c: the guest and its few files, kept where the engine can mount them. */
 #define GUEST_FOLDER "/.sbx"
 #define GUEST_NAME "sbx-guest"
-
-extern const struct volume_file {
-    const char *name;
-    const char *text;
-} volume_etc_files[];
 
 struct guest_volume {
     struct buffer guest;

@@ -2,7 +2,8 @@
  * The engine may not see our files, and the image may have no shell. So the guest, and the files of
  * /etc that a box needs, are uploaded once to a volume that is named after their contents:
  *
- *     BOX_ID/sbx-guest, BOX_ID/hosts, ...     a copy, from the run that uploaded it
+ *     BOX_ID/sbx-guest, BOX_ID/hosts          a copy, from the run that uploaded it
+ *     BOX_ID/passwd/UID, BOX_ID/group/UID     for each uid that a box may have
  *     current -> BOX_ID
  *
  * The link comes last in the archive, so it never leads to half a copy, and no file is ever written
@@ -19,12 +20,7 @@
 #define LINK "current"
 #define BLOCK ((size_t)512)
 
-const struct volume_file volume_etc_files[] = {
-    {"hosts", "127.0.0.1 localhost " BOX_HOSTNAME "\n::1 localhost\n"},
-    {"passwd", "root:x:0:0::/root:/bin/sh\nsandbox:x:65534:65534::/tmp:/bin/sh\n"},
-    {"group", "root:x:0:\nsandbox:x:65534:\n"},
-    {NULL},
-};
+static const char hosts[] = "127.0.0.1 localhost " BOX_HOSTNAME "\n::1 localhost\n";
 
 struct tar_header {
     char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
@@ -63,12 +59,31 @@ static void add_file(struct buffer *tar, const char *folder, const char *name, c
     pad(tar, -size % BLOCK);
 }
 
-static void pack(struct buffer *tar, const struct guest_volume *volume, const char *folder)
+/* One file for all users would not do, since a look-up by name finds only the first. */
+static void add_users(struct buffer *tar, const char *folder, unsigned step)
+{
+    cleanup_free char *users = format("%s/passwd", folder), *groups = format("%s/group", folder);
+
+    add_header(tar, users, DIRTYPE, 0, "");
+    add_header(tar, groups, DIRTYPE, 0, "");
+    for (unsigned id = FIRST_BOX_USER; id <= LAST_BOX_USER; id += step) {
+        cleanup_free char *name = format("%u", id);
+        cleanup_free char *passwd =
+            format("root:x:0:0::/root:/bin/sh\nsandbox:x:%u:%u::/tmp:/bin/sh\n", id, id);
+        cleanup_free char *group = format("root:x:0:\nsandbox:x:%u:\n", id);
+
+        add_file(tar, users, name, passwd, strlen(passwd));
+        add_file(tar, groups, name, group, strlen(group));
+    }
+}
+
+static void pack(struct buffer *tar, const struct guest_volume *volume, const char *folder,
+                 unsigned user_step)
 {
     add_header(tar, folder, DIRTYPE, 0, "");
     add_file(tar, folder, GUEST_NAME, volume->guest.data, volume->guest.size);
-    for (const struct volume_file *file = volume_etc_files; file->name; file++)
-        add_file(tar, folder, file->name, file->text, strlen(file->text));
+    add_file(tar, folder, "hosts", hosts, strlen(hosts));
+    add_users(tar, folder, user_step);
     add_header(tar, LINK, SYMTYPE, 0, folder);
     pad(tar, 2 * BLOCK);
 }
@@ -79,7 +94,8 @@ static uint64_t fingerprint(const struct guest_volume *volume)
     cleanup_buffer struct buffer tar = {0};
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
 
-    pack(&tar, volume, "any");
+    /* Every run does this, and the first and last users determine the others. */
+    pack(&tar, volume, "any", LAST_BOX_USER - FIRST_BOX_USER);
     for (size_t i = 0; i < tar.size; i++)
         hash = (hash ^ (unsigned char)tar.data[i]) * UINT64_C(0x100000001b3);
     return hash;
@@ -147,7 +163,7 @@ int guest_volume_upload(struct engine *engine, struct guest_volume *volume, stru
     const struct api_request upload = {"store the guest", "PUT", .tar = &tar};
 
     volume->copy = engine->box->id;
-    pack(&tar, volume, volume->copy);
+    pack(&tar, volume, volume->copy, 1);
     if (create_upload_container(engine, error) < 0)
         return -1;
 

@@ -2,6 +2,7 @@
 #include "shared/engine/engine.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* A runtime with its own kernel pays for that kernel out of the container's limits. */
 #define KERNEL_MEMORY (128 * MIB)
@@ -35,10 +36,23 @@ static void add_tmpfs(struct plan *plan, const char *target, uint64_t size, uint
     add_mount(plan, (struct mount){.target = format("%s", target), .bounds = bounds});
 }
 
+/* A process of the same user could read the box's variables and files, and use up its counters. */
+static unsigned choose_user(const struct sbx_box *box)
+{
+    cleanup_free char *digits = format("%.8s", box->id);
+
+    return FIRST_BOX_USER +
+           (unsigned)(strtoul(digits, NULL, 16) % (LAST_BOX_USER - FIRST_BOX_USER + 1));
+}
+
 static void plan_mounts(struct plan *plan, const struct sbx_box *box,
                         const struct guest_volume *volume)
 {
     cleanup_free char *copy = format("%s/%s", volume->path, volume->copy);
+    cleanup_free char *own = format("/%u", choose_user(box));
+    const struct {
+        const char *name, *version;
+    } etc[] = {{"hosts", ""}, {"passwd", own}, {"group", own}};
 
     add_tmpfs(plan, "/tmp", box->limits->disk_bytes, box->limits->files);
     add_tmpfs(plan, "/dev/shm", (uint64_t)plan->memory, box->limits->files);
@@ -47,19 +61,21 @@ static void plan_mounts(struct plan *plan, const struct sbx_box *box,
             add_mount(plan, (struct mount){format("%s", *path), format("%s", *path)});
 
     add_mount(plan, (struct mount){format("%s", copy), format("%s", GUEST_FOLDER)});
-    for (const struct volume_file *file = volume_etc_files; file->name; file++) {
-        cleanup_free char *target = format("/etc/%s", file->name);
+    for (size_t i = 0; i < COUNT(etc); i++) {
+        cleanup_free char *source = format("%s/%s%s", copy, etc[i].name, etc[i].version);
+        cleanup_free char *target = format("/etc/%s", etc[i].name);
 
         if (!plan_has_mount(plan, target))
-            add_mount(plan,
-                      (struct mount){format("%s/%s", copy, file->name), format("%s", target)});
+            add_mount(plan, (struct mount){format("%s", source), format("%s", target)});
     }
 }
 
 void plan_make(struct plan *plan, const struct engine *engine, const struct guest_volume *volume)
 {
     const struct sbx_limits *limits = engine->box->limits;
+    unsigned user = choose_user(engine->box);
 
+    snprintf(plan->user, sizeof plan->user, "%u:%u", user, user);
     plan->labels = sweep_labels(engine);
     plan->memory = (int64_t)limits->memory_bytes;
     plan->pids = (int64_t)limits->processes + 1;
