@@ -15,19 +15,31 @@ static json_object *mount_options(const struct mount *mount)
     return JSON_TEXTS("rw", "exec", "nosuid", "nodev", "mode=1777", "notmpcopyup", mount->bounds);
 }
 
+static void add_mount(json_object *mounts, const char *source, const char *target,
+                      json_object *options)
+{
+    json_object *mount = json_append_object(mounts);
+
+    json_put(mount, "type", json_text(source ? "bind" : "tmpfs"));
+    json_put(mount, "source", json_text(source ?: "tmpfs"));
+    json_put(mount, "destination", json_text(target));
+    json_put(mount, "options", options);
+}
+
 static void describe_mounts(const struct plan *plan, json_object *body)
 {
     json_object *mounts = json_put_array(body, "mounts");
 
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct mount *wanted = &plan->mounts[i];
-        json_object *mount = json_append_object(mounts);
 
-        json_put(mount, "type", json_text(wanted->source ? "bind" : "tmpfs"));
-        json_put(mount, "source", json_text(wanted->source ?: "tmpfs"));
-        json_put(mount, "destination", json_text(wanted->target));
-        json_put(mount, "options", mount_options(wanted));
+        add_mount(mounts, wanted->source, wanted->target, mount_options(wanted));
     }
+
+    /* No request turns mounts.conf off, but Podman skips an entry whose place is taken. */
+    if (!plan_has_mount(plan, SECRETS_FOLDER))
+        add_mount(mounts, NULL, SECRETS_FOLDER,
+                  JSON_TEXTS("ro", "nosuid", "nodev", "mode=755", "notmpcopyup"));
     json_put_flag(body, "read_only_filesystem", true);
     json_put_flag(body, "read_write_tmpfs", false);
     json_put(body, "image_volume_mode", json_text("ignore"));

@@ -208,15 +208,34 @@ class Podman(Engine):
             location = "127.0.0.1:{REGISTRY_PORT}"
             insecure = true
         """,
+        "mounts.conf": "",
         "policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}',
     }
 
-    def __init__(self, folder, program="/usr/bin/podman"):
+    def __init__(self, folder, program=os.environ.get("SBX_TEST_PODMAN", "/usr/bin/podman")):
         super().__init__(folder)
         self.program = program
+        self.files = self.CONFIGURATION
+
+    @contextlib.contextmanager
+    def configured(self, mounts="", containers=""):
+        """Restarts the service with a mounts.conf, and more settings under [containers]."""
+        def restart(files):
+            assert harness.eventually(lambda: not self.leftovers()), self.leftovers()
+            self.stop()
+            self.files = files
+            self.start()
+
+        usual = self.CONFIGURATION
+        more = usual["containers.conf"].replace("[containers]", f"[containers]\n{containers}")
+        try:
+            restart({**usual, "mounts.conf": mounts, "containers.conf": more})
+            yield
+        finally:
+            restart(usual)
 
     def daemon_command(self):
-        for name, text in self.CONFIGURATION.items():
+        for name, text in self.files.items():
             Path(f"/proc/{self.init}/root/etc/containers/{name}").write_text(text)
         return [*self.podman(), "system", "service", "--time=0", f"unix://{self.socket}"]
 

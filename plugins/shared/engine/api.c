@@ -112,6 +112,8 @@ int api_call(struct engine *engine, const struct api_request *request, struct er
     cleanup_free char *versioned = format("%s%s", libpod ? LIBPOD_API : engine->api, rest);
     if (exchange(engine, request, versioned, &call, error) < 0)
         return -1;
+    if (request->raw)
+        buffer_add(request->raw, buffer_text(&call.body), call.body.size);
     if (!request->reply)
         return 0;
     *request->reply = json_parse(buffer_text(&call.body), call.body.size, &cause);

@@ -76,6 +76,8 @@ static int start_container(struct engine *engine, const struct plan *plan, struc
         container_create(engine, body, true, error) < 0 ||
         container_verify(engine, plan, error) < 0 || attach(engine, error) < 0)
         return -1;
+    if (engine->dialect->libpod && oci_config_verify(engine, plan, error) < 0)
+        return -1;
     return api_call(engine, &start, error, "/containers/%s/start", engine->container);
 }
 

@@ -13,6 +13,20 @@ int container_create(struct engine *engine, json_object *body, bool native, stru
     return api_call(engine, &create, error, "/containers/create?name=%s", engine->container);
 }
 
+json_object *container_describe_idle(const struct engine *engine, const char *bind)
+{
+    json_object *body = must(json_object_new_object());
+
+    json_put(body, "Image", json_text(engine->image));
+    json_put(body, "Entrypoint", JSON_TEXTS("/never-started"));
+    json_put(body, "User", json_text("0:0"));
+    json_put(body, "Labels", sweep_labels(engine));
+    json_object *host = json_put_object(body, "HostConfig");
+    json_put(host, "Binds", JSON_TEXTS(bind));
+    json_put(host, "NetworkMode", json_text("none"));
+    return body;
+}
+
 int container_delete(struct engine *engine, const char *name, struct error *error)
 {
     const struct api_request request = {"remove the container", "DELETE"};

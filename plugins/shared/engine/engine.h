@@ -13,6 +13,7 @@
 #define BOX_PREFIX "sbx-" /* before the box's id, in the names of its container and volumes */
 #define BOX_LABEL "sbx.box"
 #define BOX_HOSTNAME "sandbox"
+#define SECRETS_FOLDER "/run/secrets" /* where RHEL's mounts.conf puts the host's keys */
 
 /*
  * The uids and gids of boxes. Neither systemd nor Debian gives these to anyone, and they are among
@@ -91,6 +92,13 @@ void engine_close(struct sbx_instance *self, const struct sbx_box *box);
             SBX_GUEST_LIMITS | SBX_DISK | SBX_NETWORK_NONE | SBX_NETWORK_OPEN | SBX_READ_ONLY,     \
         .check = engine_check, .open = engine_open, .relay = engine_relay, .close = engine_close
 
+#define TAR_BLOCK ((size_t)512)
+
+struct tar_header {
+    char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
+    char type, link[100], magic[6], version[2], unused[247];
+};
+
 /* api.c: requests, and what to tell the user when one fails. */
 struct api_request {
     const char *purpose; /* completes "could not ..." */
@@ -99,6 +107,7 @@ struct api_request {
     json_object *json;
     const struct buffer *tar;
     json_object **reply; /* receives the parsed body, unless NULL */
+    struct buffer *raw;  /* receives the body as it is, unless NULL */
 };
 
 int api_connect(struct engine *engine, struct error *error);
@@ -143,6 +152,9 @@ bool runtime_has_own_kernel(const char *runtime);
 
 /* container.c */
 int container_create(struct engine *engine, json_object *body, bool native, struct error *error);
+
+/* The body that creates a container which is never started, to reach the files of `bind`. */
+json_object *container_describe_idle(const struct engine *engine, const char *bind);
 int container_delete(struct engine *engine, const char *name, struct error *error);
 
 /* Returns once our own container is gone, and its name is free. */
@@ -150,6 +162,9 @@ int container_remove(struct engine *engine, struct error *error);
 
 /* verify.c */
 int container_verify(struct engine *engine, const struct plan *plan, struct error *error);
+
+/* oci_config.c: for Podman, after attach(), which makes it set the container up. */
+int oci_config_verify(struct engine *engine, const struct plan *plan, struct error *error);
 
 /* attach.c */
 int attach(struct engine *engine, struct error *error);

@@ -18,14 +18,8 @@
 
 #define LARGEST_GUEST (16 * MIB)
 #define LINK "current"
-#define BLOCK ((size_t)512)
 
 static const char hosts[] = "127.0.0.1 localhost " BOX_HOSTNAME "\n::1 localhost\n";
-
-struct tar_header {
-    char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
-    char type, link[100], magic[6], version[2], unused[247];
-};
 
 static void pad(struct buffer *tar, size_t size)
 {
@@ -56,7 +50,7 @@ static void add_file(struct buffer *tar, const char *folder, const char *name, c
 
     add_header(tar, path, REGTYPE, size, "");
     buffer_add(tar, data, size);
-    pad(tar, -size % BLOCK);
+    pad(tar, -size % TAR_BLOCK);
 }
 
 /* One file for all users would not do, since a look-up by name finds only the first. */
@@ -85,7 +79,7 @@ static void pack(struct buffer *tar, const struct guest_volume *volume, const ch
     add_file(tar, folder, "hosts", hosts, strlen(hosts));
     add_users(tar, folder, user_step);
     add_header(tar, LINK, SYMTYPE, 0, folder);
-    pad(tar, 2 * BLOCK);
+    pad(tar, 2 * TAR_BLOCK);
 }
 
 /* FNV-1a. It only tells builds of sbx apart: whoever can write to a volume commands the engine. */
@@ -143,17 +137,10 @@ int guest_volume_find(struct engine *engine, struct guest_volume *volume, struct
 /* Engines take files only for a container. This one is never started. */
 static int create_upload_container(struct engine *engine, struct error *error)
 {
-    cleanup_json json_object *body = must(json_object_new_object());
     /* Without nocopy, an image could put a guest of its own in the volume. */
     cleanup_free char *bind = format("%s:%s:nocopy", engine->volume_name, GUEST_FOLDER);
+    cleanup_json json_object *body = container_describe_idle(engine, bind);
 
-    json_put(body, "Image", json_text(engine->image));
-    json_put(body, "Entrypoint", JSON_TEXTS("/never-started"));
-    json_put(body, "User", json_text("0:0"));
-    json_put(body, "Labels", sweep_labels(engine));
-    json_object *host = json_put_object(body, "HostConfig");
-    json_put(host, "Binds", JSON_TEXTS(bind));
-    json_put(host, "NetworkMode", json_text("none"));
     return container_create(engine, body, false, error);
 }
 

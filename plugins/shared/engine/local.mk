@@ -9,6 +9,7 @@ libengine_a_SOURCES = \
 	plugins/shared/engine/engine.h \
 	plugins/shared/engine/image.c \
 	plugins/shared/engine/guest_volume.c \
+	plugins/shared/engine/oci_config.c \
 	plugins/shared/engine/plan.c \
 	plugins/shared/engine/sweep.c \
 	plugins/shared/engine/verify.c
