@@ -81,7 +81,8 @@ static void describe_confinement(const struct engine *engine, const struct plan 
     json_put_flag(host, "ReadonlyRootfs", true);
     json_put(host, "CapDrop", JSON_TEXTS("ALL"));
     json_put(host, "SecurityOpt", JSON_TEXTS("no-new-privileges"));
-    json_put(host, "IpcMode", json_text("none")); /* private; the plan has a /dev/shm */
+    json_put(host, "IpcMode", json_text("none"));         /* private; the plan has a /dev/shm */
+    json_put(host, "CgroupnsMode", json_text("private")); /* the daemon's default may be "host" */
     json_put(host, "NetworkMode", json_text(engine->box->network ? "bridge" : "none"));
     json_put(json_put_object(host, "LogConfig"), "Type", json_text("none"));
     json_put(host, "Runtime", json_text(engine->runtime));

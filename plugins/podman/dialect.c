@@ -67,13 +67,14 @@ static void describe_process(const struct plan *plan, json_object *body)
 static void describe_confinement(const struct engine *engine, json_object *body)
 {
     /* Said outright, since containers.conf can make any of them the host's. */
-    static const char *const namespaces[] = {"pidns", "ipcns", "utsns"};
+    static const char *const namespaces[] = {"pidns", "ipcns", "utsns", "cgroupns"};
 
     for (size_t i = 0; i < COUNT(namespaces); i++)
         json_put(json_put_object(body, namespaces[i]), "nsmode", json_text("private"));
     json_put(json_put_object(body, "netns"), "nsmode",
              json_text(engine->box->network ? "private" : "none"));
     json_put_flag(body, "remove", true);
+    json_put_flag(body, "privileged", false); /* containers.conf can change the default */
     json_put_flag(body, "no_new_privileges", true);
     json_put(body, "cap_drop", JSON_TEXTS("ALL"));
     json_put(json_put_object(body, "log_configuration"), "driver", json_text("none"));

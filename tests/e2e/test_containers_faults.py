@@ -104,6 +104,12 @@ class TestDroppedSettings(ContainerTests):
         ({"Mounts": [{"Destination": "/added", "RW": True}]}, "/added writable"),
         ({"HostConfig": {"ReadonlyRootfs": False}}, "root writable"),
         ({"HostConfig": {"NetworkMode": "host"}}, "network `host`"),
+        ({"HostConfig": {"Privileged": True}}, "privileged mode"),
+        ({"HostConfig": {"CapAdd": ["SYS_ADMIN"]}}, "capabilities"),
+        ({"BoundingCaps": ["CAP_CHOWN"]}, "capabilities"),
+        ({"HostConfig": {"Devices": [{"PathOnHost": "/dev/zero"}]}}, "devices of the host"),
+        ({"HostConfig": {"IpcMode": "host"}}, "host's IPC namespace"),
+        ({"HostConfig": {"CgroupnsMode": "host"}}, "host's cgroup namespace"),
         ({"OCIRuntime": "runsc"}, '`runtime` to "runsc"')], ids=lambda value: str(value)[:30])
     def test_a_container_that_is_not_as_asked(self, box, through_proxy, shown, complaint):
         through_proxy(showing(shown))

@@ -1,5 +1,6 @@
 """What Podman's own configuration files would add to a box."""
 import json
+import os
 import subprocess
 
 import pytest
@@ -58,3 +59,32 @@ class TestMounts(PodmanTests):
         assert run()["stdout"] == "1\n"
         with engine.configured(mounts=f"{keys}:/elsewhere\n"):
             assert "at /elsewhere that" in (run()["message"] or "")
+
+
+class TestPrivileges(PodmanTests):
+    NAMESPACES = ("pid", "ipc", "uts", "net", "cgroup")
+
+    @pytest.mark.parametrize("network", ["none", "open"])
+    @pytest.mark.parametrize("settings", [
+        "privileged = true",  # Podman 4.3 does not know it
+        'default_capabilities = ["SYS_ADMIN", "NET_RAW"]',
+        "\n".join(f'{name}ns = "host"' for name in NAMESPACES),
+    ], ids=["privileged", "capabilities", "namespaces"])
+    def test_what_a_request_can_override(self, box, engine, settings, network):
+        code = f"""
+import os
+print(open("/proc/self/status").read(), os.statvfs("/sys").f_flag & os.ST_RDONLY)
+print(*(os.readlink("/proc/self/ns/" + name) for name in {self.NAMESPACES}))
+"""
+        with engine.configured(containers=settings):
+            said = box.configure(network=network).output(code)
+        assert f"CapBnd:\t{0:016}" in said and "Seccomp_filters:\t2" in said and "\n 1\n" in said
+        for name in self.NAMESPACES:
+            assert os.readlink(f"/proc/{engine.init}/ns/{name}") not in said
+
+    @pytest.mark.parametrize("settings, complaint", [
+        ('devices = ["/dev/zero:/dev/added"]', "devices of the host"),
+        ('seccomp_profile = "unconfined"', "no seccomp filter")], ids=["devices", "seccomp"])
+    def test_what_it_cannot_is_refused(self, box, engine, settings, complaint):
+        with engine.configured(containers=settings):
+            assert complaint in failure(box)

@@ -240,7 +240,9 @@ class Podman(Engine):
         return [*self.podman(), "system", "service", "--time=0", f"unix://{self.socket}"]
 
     def podman(self):
-        return [self.program, "--root", self.folder / "data", "--storage-driver", "overlay"]
+        # Some builds look for their configuration in another place.
+        return ["env", "CONTAINERS_CONF=/etc/containers/containers.conf", self.program,
+                "--root", self.folder / "data", "--storage-driver", "overlay"]
 
     def client(self):
         return self.inside(*self.podman())

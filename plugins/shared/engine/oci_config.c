@@ -59,6 +59,18 @@ static int verify_mounts(const struct plan *plan, json_object *mounts, struct er
     return 0;
 }
 
+/* Inspect shows no seccomp profile from containers.conf, and only the devices that it can name. */
+static int verify_kernel_access(json_object *settings, struct error *error)
+{
+    if (!json_member(settings, "seccomp", json_type_object))
+        return fail(error, "Podman gave the container no seccomp filter; take `seccomp_profile` "
+                           "out of its containers.conf");
+    if (json_count(json_member_any(settings, "devices")))
+        return fail(error, "Podman gave the container devices of the host; take `devices` out of "
+                           "its containers.conf");
+    return 0;
+}
+
 /* Drops an archive's start, up to the contents of its first file. Gives their size, or 0. */
 static size_t find_first_file(struct buffer *tar)
 {
@@ -140,5 +152,7 @@ int oci_config_verify(struct engine *engine, const struct plan *plan, struct err
     json_object *mounts = json_member(config, "mounts", json_type_array);
     if (!mounts)
         return api_malformed(engine, "a container's configuration has no mounts", error);
-    return verify_mounts(plan, mounts, error);
+    if (verify_mounts(plan, mounts, error) < 0)
+        return -1;
+    return verify_kernel_access(json_member(config, "linux", json_type_object), error);
 }

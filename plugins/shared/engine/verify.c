@@ -86,6 +86,44 @@ static int verify_isolation(const struct engine *engine, json_object *host, json
     return 0;
 }
 
+/* What the container has that it must not, or NULL. Podman alone gives BoundingCaps. */
+static const char *find_privilege(json_object *made, json_object *host)
+{
+    static const struct {
+        const char *key, *meaning;
+    } namespaces[] = {
+        {"PidMode", "the host's PID namespace"},
+        {"IpcMode", "the host's IPC namespace"},
+        {"UTSMode", "the host's UTS namespace"},
+        {"NetworkMode", "the host's network namespace"},
+        {"CgroupnsMode", "the host's cgroup namespace"},
+        {"CgroupMode", "the host's cgroup namespace"}, /* Podman's name for it */
+    };
+
+    if (is_true(host, "Privileged"))
+        return "privileged mode";
+    if (json_count(json_member_any(host, "CapAdd")) ||
+        json_count(json_member_any(made, "BoundingCaps")))
+        return "capabilities";
+    if (json_count(json_member_any(host, "Devices")))
+        return "devices of the host";
+    for (size_t i = 0; i < COUNT(namespaces); i++)
+        if (equal(json_member_text(host, namespaces[i].key) ?: "", "host"))
+            return namespaces[i].meaning;
+    return NULL;
+}
+
+static int verify_privileges(const struct engine *engine, json_object *made, json_object *host,
+                             struct error *error)
+{
+    const char *privilege = find_privilege(made, host);
+
+    if (privilege)
+        return fail(error, "%s gave the container %s; take that out of the engine's configuration",
+                    engine->dialect->name, privilege);
+    return 0;
+}
+
 /* Rootless Docker without cgroups shows limits that it will strip, and this guest cannot look. */
 static int verify_cgroups(struct engine *engine, struct error *error)
 {
@@ -118,5 +156,7 @@ int container_verify(struct engine *engine, const struct plan *plan, struct erro
         return -1;
     if (runtime_has_own_kernel(runtime) && verify_cgroups(engine, error) < 0)
         return -1;
-    return verify_isolation(engine, host, json_member(made, "Mounts", json_type_array), error);
+    if (verify_isolation(engine, host, json_member(made, "Mounts", json_type_array), error) < 0)
+        return -1;
+    return verify_privileges(engine, made, host, error);
 }
