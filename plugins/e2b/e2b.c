@@ -78,14 +78,9 @@ static int bring_up(struct sbx_instance *self, const struct sbx_box *box, struct
 
 static void give_notes(struct sbx_instance *self, const struct sbx_box *box)
 {
-    if (!box->network) {
-        self->host->note(self, "network", "E2B's firewall, and a network namespace in the VM");
-        return;
-    }
-    self->host->note(self, "network", "open outward; E2B lets no public traffic in");
-    self->host->note(self, "advice",
-                     "with the network open a program can reach the template's own servers, so "
-                     "use one that starts none as root");
+    self->host->note(self, "network",
+                     box->network ? "open outward only, from a network namespace in the VM"
+                                  : "E2B's firewall, and a network namespace in the VM");
 }
 
 static int e2b_check(struct sbx_instance *self)

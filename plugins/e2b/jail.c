@@ -22,14 +22,52 @@
 #define LARGEST_INPUT (2 * MIB)
 
 /*
+ * E2B's templates run sshd with an empty root password, so an open network must not be the VM's.
+ * The jail gets a namespace whose packets the VM only forwards outward. A rule on the program's uid
+ * would miss abstract unix sockets, and would cut the program off from its own servers.
+ *
+ * The link has no IPv6, which these rules would not cover. 169.254.169.254 is Firecracker's
+ * metadata service. Each rule goes ahead of those before it, and of the template's.
+ */
+#define SEPARATE_NETWORK                                                                           \
+    "( set -e; PATH=$tools; "                                                                      \
+    "ip netns add sbx; "                                                                           \
+    "ip link add sbx type veth peer name eth0 netns sbx; "                                         \
+    "[ ! -d /proc/sys/net/ipv6 ] || echo 1 >/proc/sys/net/ipv6/conf/sbx/disable_ipv6; "            \
+    "ip address add 169.254.77.1/30 dev sbx; "                                                     \
+    "ip link set sbx up; "                                                                         \
+    "ip -n sbx address add 169.254.77.2/30 dev eth0; "                                             \
+    "ip -n sbx link set eth0 up; "                                                                 \
+    "ip -n sbx link set lo up; "                                                                   \
+    "ip -n sbx route add default via 169.254.77.1; "                                               \
+    "route=$(ip route show default); set -- ${route#* dev }; out=${1:?no default route}; "         \
+    "iptables -w -I INPUT -i sbx -j REJECT; "                                                      \
+    "iptables -w -I FORWARD -i sbx -j REJECT; "                                                    \
+    "iptables -w -I FORWARD -i sbx -o \"$out\" ! -d 169.254.169.254 -j ACCEPT; "                   \
+    "iptables -w -I FORWARD -i \"$out\" -o sbx -j ACCEPT; "                                        \
+    "iptables -w -t nat -I POSTROUTING -s 169.254.77.2 -j MASQUERADE; "                            \
+    "echo 1 >/proc/sys/net/ipv4/ip_forward ) </dev/null >&2; "
+
+#define CHECK_CPU                                                                                  \
+    "cpu=$(uname -m) || exit; if [ \"$cpu\" != " MACHINE " ]; then "                               \
+    "echo \"the template is for $cpu, but sbx and its guest are built for " MACHINE "; "           \
+    "use a template and an sbx for the same CPU\" >&2; exit 125; fi; "
+
+/*
  * Started while the jail is still being uploaded, which saves a round trip. It waits for one line,
  * sent ahead of the guest's stream; a shell reads no further than that from a pipe.
  */
-static const char launcher[] =
-    "cpu=$(uname -m) || exit; if [ \"$cpu\" != " MACHINE " ]; then "
-    "echo \"the template is for $cpu, but sbx and its guest are built for " MACHINE "; "
-    "use a template and an sbx for the same CPU\" >&2; exit 125; fi; "
-    "read -r go && chmod 700 \"$0\" && exec env -i PATH=\"$PATH\" \"$0\" \"$@\"";
+#define START_JAIL(wrapper)                                                                        \
+    "read -r go && chmod 700 \"$0\" && exec " wrapper "env -i PATH=\"$PATH\" \"$0\" \"$@\""
+
+static const char closed_launcher[] = CHECK_CPU START_JAIL("");
+
+/* The status is tested afterwards, since a shell ignores `set -e` in a command before `||`. */
+static const char open_launcher[] = CHECK_CPU
+    "tools=$PATH:/usr/sbin:/sbin; " SEPARATE_NETWORK
+    "if [ $? != 0 ]; then echo 'cannot keep the program from the servers of the VM; use a template "
+    "that has ip and iptables, or set `network` to \"none\"' >&2; exit 125; fi; "
+    "ip=$(PATH=$tools; command -v ip); " START_JAIL("\"$ip\" netns exec sbx ");
 
 int jail_load(struct jail *jail, struct error *error)
 {
@@ -59,6 +97,7 @@ static int take_events(void *context, const char *data, size_t size, struct erro
 void jail_begin(struct jail *jail)
 {
     const struct sbx_box *box = jail->sandbox->box;
+    const char *launcher = box->network ? open_launcher : closed_launcher;
     cleanup_strings struct strings argv = {0};
 
     strings_extend(&argv, (const char *[]){"/bin/sh", "-c", launcher, JAIL_IN_VM, NULL});

@@ -1,9 +1,11 @@
 """The e2b backend on a healthy service: what it asks for, what it refuses, and what it costs."""
+import contextlib
 import hashlib
 import json
 import os
 import random
 import socket
+import subprocess
 import textwrap
 import threading
 import time
@@ -13,6 +15,9 @@ import pytest
 import harness
 from backends.e2b import on_stand_in
 from hosts.e2b_standin import StandIn, Template
+from hosts.e2b_standin.network import MACHINE_ADDRESS, OUTSIDE_ADDRESS
+
+needs_root = pytest.mark.skipif(not harness.IS_ROOT, reason="the stand-in's network needs root")
 
 
 @pytest.fixture
@@ -46,11 +51,86 @@ def test_the_sandbox_is_closed_and_short_lived(e2b, service):
                      "allow_internet_access": False, "network": {"allowPublicTraffic": False}}
 
 
-def test_an_open_network_is_outward_only(e2b, service):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        code = f"import socket; print(socket.socket().connect_ex({listener.getsockname()}) == 0)"
-        assert e2b.output(code) == "False\n"
-        assert e2b.configure(network="open").output(code) == "True\n"
+@contextlib.contextmanager
+def with_servers(service, side):
+    """Before the next program starts, one side of its network listens on every address."""
+    def listen():
+        stack.enter_context(socket.create_server(("::", 7000), family=socket.AF_INET6,
+                                                 dualstack_ipv6=True))
+        datagrams.append(stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)))
+        datagrams[0].bind(("", 7000))
+        datagrams[0].setblocking(False)
+        abstract = stack.enter_context(socket.socket(socket.AF_UNIX))
+        abstract.bind("\0server")
+        abstract.listen()
+
+    def before_start(serve):
+        [sandbox] = service.control.sandboxes.values()
+        getattr(sandbox.machine.network, side).call(listen)
+        return serve()
+
+    datagrams = []
+    service.inject("start", before_start)
+    with contextlib.ExitStack() as stack:
+        yield datagrams
+
+
+@needs_root
+def test_an_open_network_reaches_no_server_of_the_vm(e2b, service):
+    code = f"""
+import socket
+[gateway] = [socket.inet_ntoa(bytes.fromhex(row[2])[::-1])
+             for row in map(str.split, open("/proc/net/route")) if row[1] == "00000000"]
+addresses = ["127.0.0.1", "127.0.1.1", "0.0.0.0", "{MACHINE_ADDRESS}", gateway]
+for address in *addresses, "255.255.255.255", "224.0.0.1":
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+        sender.sendto(b"reached", (address, 7000))
+socket.setdefaulttimeout(2)
+print([a for a in addresses if socket.socket().connect_ex((a, 7000)) == 0],
+      socket.socket(socket.AF_INET6).connect_ex(("::1", 7000)) == 0,
+      socket.socket(socket.AF_UNIX).connect_ex("\\0server") == 0)
+"""
+    with with_servers(service, "machine") as datagrams:
+        assert e2b.configure(network="open").output(code) == "[] False False\n"
+        pytest.raises(BlockingIOError, datagrams[0].recv, 100)
+    assert "template's own servers" not in " ".join(e2b("doctor", "-t", "test", text=True)
+                                                    .stdout.split())
+
+
+@needs_root
+def test_the_vm_has_no_ipv6_address_on_the_programs_link(e2b, service):
+    with e2b.configure(network="open").start("run", "-c", "print('up'); input()") as process:
+        assert process.stdout.readline() == b"up\n"
+        [sandbox] = service.control.sandboxes.values()
+        links = json.loads(sandbox.machine.network.machine.call(
+            subprocess.check_output, ["ip", "-json", "address"]))
+        process.communicate(b"\n")
+    assert [address["family"] for link in links if link["ifname"] == "sbx"
+            for address in link["addr_info"]] == ["inet"]
+
+
+@needs_root
+@pytest.mark.parametrize("tool", ["ip", "iptables"])
+def test_an_open_network_that_cannot_be_separated_is_refused(e2b, service, tool):
+    service.templates["base"] = Template(broken=(tool,))
+    assert e2b.output("print(1)") == "1\n"
+    result = e2b.configure(network="open").run("print('ran')")
+    assert "has ip and iptables" in error_of(result) and result["stdout"] == ""
+
+
+@needs_root
+def test_an_open_network_reaches_the_outside_and_the_programs_own_servers(e2b, service):
+    code = f"""
+import socket
+socket.create_connection(("{OUTSIDE_ADDRESS}", 7000), 5)
+socket.socket(type=socket.SOCK_DGRAM).sendto(b"reached", ("{OUTSIDE_ADDRESS}", 7000))
+own = socket.create_server(("localhost", 0))
+socket.create_connection(own.getsockname(), 5)
+"""
+    with with_servers(service, "outside") as datagrams:
+        e2b.configure(network="open").output(code)
+        assert datagrams[0].recv(100) == b"reached"
     assert created_with(service)["allow_internet_access"] is True
     assert created_with(service)["network"] == {"allowPublicTraffic": False}
 

@@ -33,8 +33,7 @@ class Sandbox:
         self.template = template
         self.started = self.ends = time.time()
         self.timer = None
-        self.machine = Machine(folder / self.id, asked.get("allow_internet_access", True),
-                               template.personality)
+        self.machine = Machine(folder / self.id, asked.get("allow_internet_access", True), template)
 
     def identity(self):
         return {"sandboxID": self.id, "templateID": self.asked["templateID"],

@@ -9,6 +9,8 @@ import subprocess
 import threading
 from pathlib import Path, PurePosixPath
 
+from .network import Network
+
 USERS = {"root": (0, "/root"), "user": (1000, "/home/user")}
 WRITABLE = ("/tmp", "/root", "/home/user")
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -100,10 +102,11 @@ class Process:
 
 
 class Machine:
-    def __init__(self, folder, internet, personality):
+    def __init__(self, folder, internet, template):
         self.folder = Path(folder)
-        self.internet = internet
-        self.personality = personality
+        self.network = Network() if internet and os.geteuid() == 0 else None
+        self.personality = template.personality
+        self.broken = template.broken
         self.processes = {}
         self.destroyed = False
         self.lock = threading.Lock()
@@ -126,8 +129,12 @@ class Machine:
                "--proc", "/proc", "--dev", "/dev", "--dir", "/etc", "--dir", "/etc/ssl",
                "--dir", "/home", "--dir", "/run", "--dir", "/var", "--dir", "/var/cache",
                "--dir", "/sys", *system_mounts(), "--chdir", cwd]
-        if not self.internet:
+        if self.network:
+            box = ["nsenter", f"--net={self.network.machine.path}", *box]
+        else:
             box.append("--unshare-net")
+        for name in self.broken:
+            box += ["--ro-bind", "/dev/null", os.path.realpath(shutil.which(name, path=PATH))]
         for path in WRITABLE:
             box += ["--bind", str(self.locate(path)), path]
         for name in ETC:
@@ -161,4 +168,6 @@ class Machine:
             process.signal(signal.SIGKILL)
         for process in self.processes.values():
             process.reaped.wait()
+        if self.network:
+            self.network.close()
         shutil.rmtree(self.folder)

@@ -22,6 +22,7 @@ class Template:
     cores: int = 8
     megabytes: int = 8192
     personality: str = ""  # for setarch, to look like another CPU
+    broken: tuple = ()  # programs that cannot be run
 
 
 class StandIn(contextlib.ExitStack):
