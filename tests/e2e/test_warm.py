@@ -2,6 +2,7 @@
 import contextlib
 import json
 import re
+import sys
 import textwrap
 import time
 
@@ -10,6 +11,8 @@ import pytest
 import harness
 
 VARIES = ("seconds", "usage", "warm", "tier")
+
+USER_SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 
 PROGRAMS = {
     name: textwrap.dedent(code)
@@ -135,6 +138,26 @@ PROGRAMS = {
         ),
         "asyncio": "import asyncio; print(asyncio.run(asyncio.sleep(0, 'slept')))",
         "collector": "import gc; print(gc.isenabled(), gc.get_threshold(), gc.get_debug())",
+        "frozen file": "import gc; f = open('left', 'w'); f.write('data'); gc.freeze()",
+        "frozen destructor": """
+            import gc
+            class A:
+                def __del__(self): print("gone")
+            a = A()
+            gc.freeze()
+        """,
+        "finalizer of a class that is older than the program": """
+            import os, string
+            string.Template.__del__ = lambda self, write=os.write: write(1, b"gone")
+            string.Template.kept = string.Template("")
+        """,
+        "weakref proxy callback": (
+            "import weakref\ndef f(): pass\np = weakref.proxy(f, lambda _: print('gone'))"
+        ),
+        "referrers": """
+            import gc, string
+            print(gc.get_freeze_count(), any(o is vars(string) for o in gc.get_objects()))
+        """,
         "long output": "print('x' * 100000)",
         "memory": "import time; a = b'x' * (512 << 20); time.sleep(5)",
     }.items()
@@ -164,6 +187,19 @@ def warm_result(sbx, *args, **more):
     raise AssertionError(f"no warm box came: {(sbx.folder / 'broker.log').read_text()}")
 
 
+@contextlib.contextmanager
+def installed(sbx, files, preload=(), **env):
+    """A pool whose Python finds `files`, which is {path: source}, as if they were installed."""
+    library = sbx.folder / "library"
+    library.mkdir()
+    for name, source in files.items():
+        (library / name).parent.mkdir(parents=True, exist_ok=True)
+        (library / name).write_text(textwrap.dedent(source))
+    env = {"PYTHONPATH": library, "PYTHONUSERBASE": library, **env}
+    with pooled(sbx, pool={"size": 2, "preload": list(preload)}, read_only=[library], env=env):
+        yield
+
+
 def assert_same(sbx, *args):
     results = [
         warm_result(sbx, *args, input=b"one\ntwo"),
@@ -176,11 +212,12 @@ def assert_same(sbx, *args):
         for key in ("stdout", "stderr"):
             result[key] = re.sub("0x[0-9a-f]+", "", result[key])
     assert results[0] == results[1]
+    return results[0]
 
 
 @pytest.fixture(scope="module", params=[[], ["decimal"]], ids=["pure", "native"])
 def served(request, program, backend_named):
-    """The interpreter ends in another way once it has loaded native code."""
+    """With and without a preloaded module that has native code."""
     pool = {"size": 2, "preload": ["string", "textwrap", *request.param]}
     with harness.open_folder() as folder:
         sbx = harness.Sbx(program, folder, backend_named("subprocess"))
@@ -214,6 +251,17 @@ def test_an_input_can_still_shadow_a_preloaded_module(served):
     assert_same(
         served, "--in", "textwrap.py", "-c", "import textwrap, os; print(sorted(os.listdir()))"
     )
+
+
+def test_a_preloaded_modules_own_file_is_flushed(sbx):
+    with installed(sbx, {"log.py": "file = open(1, 'w', closefd=False)"}, ["log"]):
+        assert assert_same(sbx, "-c", "import log; log.file.write('data')")["stdout"] == "data"
+
+
+@pytest.mark.parametrize("name", ["sitecustomize.py", "usercustomize.py", USER_SITE + "/a.pth"])
+def test_exit_handlers_from_start_up_run(sbx, name):
+    with installed(sbx, {name: "import atexit; atexit.register(print, 'bye')"}):
+        assert assert_same(sbx, "-c", "print(1)")["stdout"] == "1\nbye\n"
 
 
 def test_modules_are_preloaded(served):

@@ -9,8 +9,6 @@ This is compiled at every warm start, so it imports only what the interpreter ha
 """
 import _frozen_importlib_external as loaders  # type: ignore[import]
 import _warnings
-import _weakref
-import atexit
 import gc
 import marshal
 import os
@@ -81,7 +79,6 @@ def prepare(argv: "list[str]") -> None:
         if frame.f_globals is not names:
             return
         sys.setprofile(None)
-        STATE["frame"] = frame
         os.unlink(STUB)
         os.rmdir(FOLDER)
         names["__file__"] = path
@@ -95,70 +92,19 @@ def prepare(argv: "list[str]") -> None:
     sys.setprofile(arrive)
 
 
-def has_native_code(names: "set[str]") -> bool:
-    loader = loaders.ExtensionFileLoader
-    return any(type(getattr(sys.modules[name], "__loader__", None)) is loader for name in names)
-
-
-def is_spent(thing: "Any") -> bool:
-    """Whether it is a closed file or a finished generator, whose finalizers do nothing."""
-    if type(thing).__module__ == "_io":
-        try:
-            return bool(thing.closed)
-        except ValueError:  # it is detached
-            return True
-    return isinstance(thing, type(_ for _ in ())) and thing.gi_frame is None
-
-
-def shorten_teardown() -> None:
-    """Runs last at exit. Teardown takes longer than most programs, and is mostly not observable."""
-    streams = sys.__stdin__, sys.__stdout__, sys.__stderr__
-    made = gc.get_objects()  # what was there before the program is frozen, and not listed
-    frame = STATE.pop("frame", None)
-
-    # Something that the program made has work to do as it dies, and a module may be holding it.
-    mortal = {kind for kind in set(map(type, made)) if hasattr(kind, "__del__")}
-    if mortal and not all(is_spent(thing) for thing in made if type(thing) in mortal):
-        gc.unfreeze()
-        return
-
-    # The exit code is known only if the program ran to its end. Native code has its own clean-up.
-    if (
-        frame
-        and frame.f_code.co_code[frame.f_lasti] == STATE["return"]
-        and (sys.stdin, sys.stdout, sys.stderr) == streams
-        and not (STATE["native"] or has_native_code(sys.modules.keys() - PRELOADED.keys()))
-        and not any(type(thing) is _weakref.ref and thing.__callback__ for thing in made)
-    ):
-        try:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(0)
-        except (OSError, ValueError):
-            pass
-    for name in PRELOADED:
-        sys.modules.pop(name, None)
-
-
 def main() -> None:
     hide()
-    atexit.register(shorten_teardown)
     for name in sys.argv[1:]:
         __import__(name)
 
-    # This first call also builds the compiler's types.
-    STATE["return"] = compile("", "", "exec").co_code[-2]
-    STATE["native"] = has_native_code(set(sys.modules))
+    # The first call builds the compiler's types.
+    compile("", "", "exec")
 
     # Otherwise the interpreter takes half a millisecond to find that its script is no zip file.
     sys.path_importer_cache[os.path.abspath(STUB)] = None  # type: ignore[assignment]
-    PRELOADED.update(sys.modules)
-    for name in ("sys", "builtins", "__main__"):
-        del PRELOADED[name]
 
-    # Frozen, this cycle is never collected, so nor are the modules in it.
-    PRELOADED[""] = PRELOADED
-    gc.freeze()
+    # A full collection is not due again until the heap has grown by a quarter.
+    gc.collect()
 
     command = wait_for_command()
     argv = command[len(getattr(sys, "orig_argv", command)) - len(sys.argv):]
@@ -176,8 +122,6 @@ def main() -> None:
 
 
 ALWAYS_LOADED = set(sys.modules)
-PRELOADED: "dict[str, object]" = {}
-STATE: "dict[str, Any]" = {}
 try:
     main()
 except BaseException as failure:
