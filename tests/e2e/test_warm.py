@@ -264,6 +264,22 @@ def test_exit_handlers_from_start_up_run(sbx, name):
         assert assert_same(sbx, "-c", "print(1)")["stdout"] == "1\nbye\n"
 
 
+@pytest.mark.parametrize(
+    "name", [".sbx-warm", ".sbx-warm/data", ".sbx-warm/start.pyc", ".sbx-warm/sitecustomize.py"]
+)
+def test_an_input_may_have_any_name(served, folder, name):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text("mine")
+    code = f"import os; print(open({name!r}).read(), os.listdir('..'))"
+    result = warm_result(served, "--in", ".sbx-warm", "-c", code, cwd=folder)
+    assert (result["stdout"], result["stderr"]) == ("mine ['work']\n", "")
+
+
+def test_a_tier_may_turn_bytecode_caches_on(sbx):
+    with installed(sbx, {}, PYTHONDONTWRITEBYTECODE=""):
+        assert_same(sbx, "-c", "import os; print(os.listdir(), os.listdir('..'))")
+
+
 def test_modules_are_preloaded(served):
     code = "import sys; print('textwrap' in sys.modules)"
     assert warm_result(served, "-c", code)["stdout"] == "True\n"

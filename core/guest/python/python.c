@@ -3,10 +3,12 @@
 #include "common/io.h"
 #include "common/tree.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
-/* In the work folder. The script removes it before the program starts. */
-#define WARM_FOLDER ".sbx-warm"
+/* Beside the work folder, where no input can be. It is gone before the program starts. */
+#define WARM_NAME ".sbx-warm"
+#define WARM_FOLDER "../" WARM_NAME
 
 static const char script[] =
 #include "warm_python.h"
@@ -21,7 +23,9 @@ void python_add_variables(struct strings *environment)
 
 static int write_script(const struct guest_box *box)
 {
-    cleanup_close int fd = tree_create(box->work_folder, WARM_FOLDER "/sitecustomize.py", false);
+    cleanup_close int scratch = open(box->scratch, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    cleanup_close int fd =
+        scratch < 0 ? -1 : tree_create(scratch, WARM_NAME "/sitecustomize.py", false);
 
     return fd < 0 ? -1 : write_all(fd, script, sizeof script - 1);
 }

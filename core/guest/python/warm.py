@@ -20,14 +20,29 @@ if TYPE_CHECKING:
 
 CONTROL = 3
 FOLDER = os.path.dirname(os.path.abspath(__file__))
-STUB = sys.argv[0]
+WORK = os.getcwd()
+STUB = os.path.join(FOLDER, "start.pyc")
 SITE = sys.modules["site"]
+
+# The interpreter puts this before its script's name, and does not normalize the result.
+SCRIPT_BASE = WORK if sys.version_info >= (3, 9) else ""
+STUB_KEY = os.path.join(SCRIPT_BASE, sys.argv[0])
+
+
+def remove_folder(folder: str = FOLDER) -> None:
+    for name in os.listdir(folder):
+        path = os.path.join(folder, name)
+        if os.path.isdir(path):  # __pycache__
+            remove_folder(path)
+        else:
+            os.unlink(path)
+    os.rmdir(folder)
 
 
 def hide() -> None:
     """Undoes the path that brought this file in, and runs the sitecustomize that it displaced."""
     del sys.modules[__name__]
-    os.unlink(__file__)
+    remove_folder()
     sys.path.remove(FOLDER)
     sys.path_importer_cache.pop(FOLDER, None)
     _, had_one, rest = os.environ.pop("PYTHONPATH").partition(":")
@@ -59,8 +74,7 @@ def prepare(argv: "list[str]") -> None:
         if module in sys.modules and module not in ALWAYS_LOADED:
             raise ImportError("a cold start would import this file instead")
 
-    work = os.getcwd()
-    path = os.path.join(work, argv[0])
+    path = os.path.join(SCRIPT_BASE, argv[0])
     with open(path, "rb", 0) as file:
         source = file.read()
     source.decode()
@@ -70,8 +84,9 @@ def prepare(argv: "list[str]") -> None:
     filters.insert(0, ("error", None, SyntaxWarning, None, 0))
     code = compile(source, path, "exec", dont_inherit=True)
     del filters[0]
-    with open(STUB, "wb", 0) as file:
-        file.write(loaders.MAGIC_NUMBER + bytes(12) + marshal.dumps(code))
+    os.mkdir(FOLDER)
+    with open(STUB, "wb") as stub:
+        stub.write(loaders.MAGIC_NUMBER + bytes(12) + marshal.dumps(code))
 
     def arrive(frame: "Any", _event: str, _argument: object) -> None:
         """Runs as the program's first frame is entered, when the interpreter has set its names."""
@@ -84,8 +99,8 @@ def prepare(argv: "list[str]") -> None:
         names["__file__"] = path
         names["__loader__"] = loaders.SourceFileLoader("__main__", path)
         if sys.path[0] == FOLDER:
-            sys.path[0] = work
-        sys.path_importer_cache.pop(os.path.join(work, STUB), None)
+            sys.path[0] = WORK
+        sys.path_importer_cache.pop(STUB_KEY, None)
         sys.path_importer_cache[path] = None  # type: ignore[assignment]
 
     sys.argv[:] = argv
@@ -101,7 +116,7 @@ def main() -> None:
     compile("", "", "exec")
 
     # Otherwise the interpreter takes half a millisecond to find that its script is no zip file.
-    sys.path_importer_cache[os.path.abspath(STUB)] = None  # type: ignore[assignment]
+    sys.path_importer_cache[STUB_KEY] = None  # type: ignore[assignment]
 
     # A full collection is not due again until the heap has grown by a quarter.
     gc.collect()
@@ -111,9 +126,8 @@ def main() -> None:
     try:
         prepare(argv)
     except Exception:
-        if os.path.exists(STUB):
-            os.unlink(STUB)
-        os.rmdir(FOLDER)
+        if os.path.exists(FOLDER):
+            remove_folder()
         os.execv(sys.executable, command)
     sys.orig_argv = command
 
