@@ -280,6 +280,96 @@ def test_a_tier_may_turn_bytecode_caches_on(sbx):
         assert_same(sbx, "-c", "import os; print(os.listdir(), os.listdir('..'))")
 
 
+SHADOWING = {
+    "statement": "write('random.py'); import random; print(random)",
+    "from": "write('random.py'); from random import mine",
+    "import_module": "write('random.py'); print(importlib.import_module('random'))",
+    "__import__": "write('random.py'); print(__import__('random'))",
+    "find_spec": "write('random.py'); print(importlib.util.find_spec('random').origin)",
+    "by a child": "os.system('echo mine = 1 >random.py'); import random; print(random)",
+    "package": "write('json/__init__.py'); write('json/decoder.py'); from json.decoder import mine",
+    "missing submodule": "write('json.py'); import json.decoder",
+    "plain folder": "write('json/a.py'); import json; print(json)",
+    "native": "write('_decimal.py'); import _decimal; print(_decimal)",
+    "path": "write('a/random.py'); sys.path.insert(0, 'a'); import random; print(random)",
+    "end of the path": "write('a/random.py'); sys.path.append('a'); import random; print(random)",
+    "writable entry": "write('lib/random.py'); import random; print(random)",
+    "empty path": "sys.path = []; import json",
+    "zip": """
+        write("a/random.py")
+        os.system(f"cd a && {sys.executable} -I -m zipfile -c ../a.zip random.py")
+        sys.path.insert(0, "a.zip")
+        from random import mine
+    """,
+    "finder": """
+        class Refuse:
+            def find_spec(name, *_):
+                if name == "random": raise ImportError("refused")
+        sys.meta_path.insert(0, Refuse)
+        try: import random
+        except ImportError as error: print(error)
+    """,
+    "dependency": "write('random.py'); import user; print(user.random)",
+    "optional dependency": "write('optional.py'); import user; print(user.optional)",
+    "replaced dependency": "sys.modules['random'] = sys; import user; print(user.random)",
+    "too late": "import random; write('random.py'); import random; print(random)",
+    "too late for a dependency": "import user; write('random.py'); import random; print(random)",
+    "after another": "import json; write('random.py'); import random; print(random)",
+    "loop over the modules": """
+        [name for name in sys.modules if name == "json" or name in {"random"}]
+        import json, pickle, random
+        print({type(name) for name in pickle.loads(pickle.dumps(list(sys.modules)))})
+        print({type(name) for name in sys.modules if name.startswith(("json", "random"))})
+    """,
+}
+WRITE = """
+import importlib.util, os, sys
+def write(path):
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    with open(path, "w") as file: file.write("mine = print('mine')")
+    importlib.invalidate_caches()
+"""
+
+
+@pytest.fixture(scope="module")
+def shadowed(program, backend_named):
+    files = {
+        "user.py": "import random\ntry: import optional\nexcept ImportError: optional = None",
+    }
+    with harness.open_folder() as folder:
+        sbx = harness.Sbx(program, folder, backend_named("subprocess"))
+        path = f"lib:{folder}/library"
+        with installed(sbx, files, ["random", "json", "user", "_decimal"], PYTHONPATH=path):
+            yield sbx
+
+
+@pytest.mark.parametrize("name", SHADOWING)
+def test_an_import_finds_what_a_cold_one_would(shadowed, name):
+    assert_same(shadowed, "-c", WRITE + textwrap.dedent(SHADOWING[name]))
+
+
+@pytest.mark.parametrize("name", ["other", "random", "optional", "sitecustomize"])
+def test_an_input_on_the_path_is_found(shadowed, folder, name):
+    (folder / "lib").mkdir()
+    (folder / "lib" / f"{name}.py").write_text("print('mine')")
+    result = assert_same(shadowed, "--in", folder / "lib", "-c", f"import user, {name}")
+    assert result["stdout"] == "mine\n"
+
+
+def test_a_preloaded_module_is_not_imported_again(sbx):
+    files = {"stamp.py": "import json, time; at = time.monotonic()"}
+    code = """if 1:
+        import sys, time
+        began = time.monotonic()
+        open("unrelated.py", "w").close()
+        sys.path.insert(0, "elsewhere")
+        import stamp
+        print(stamp.at < began)
+    """
+    with installed(sbx, files, ["stamp"]):
+        assert warm_result(sbx, "-c", code)["stdout"] == "True\n"
+
+
 def test_modules_are_preloaded(served):
     code = "import sys; print('textwrap' in sys.modules)"
     assert warm_result(served, "-c", code)["stdout"] == "True\n"

@@ -5,10 +5,18 @@ modules, and waits on descriptor 3 for the command that a cold start would have 
 compiles that program into start.pyc, and returns. The interpreter itself runs the program and
 exits, so tracebacks, `__main__`, exit codes and shutdown are its own and not imitations.
 
+A cold start would load a preloaded package only when the program asked for it. So the package is
+pending until its first lookup in sys.modules, which keeps it only if an import would load the same
+files. "Package" means any top-level name, with its submodules.
+
 This is compiled at every warm start, so it imports only what the interpreter has built in.
 """
+import _frozen_importlib as machinery  # type: ignore[import]
 import _frozen_importlib_external as loaders  # type: ignore[import]
+import _imp
+import _thread
 import _warnings
+import builtins
 import gc
 import marshal
 import os
@@ -27,6 +35,24 @@ SITE = sys.modules["site"]
 # The interpreter puts this before its script's name, and does not normalize the result.
 SCRIPT_BASE = WORK if sys.version_info >= (3, 9) else ""
 STUB_KEY = os.path.join(SCRIPT_BASE, sys.argv[0])
+
+# Opcodes differ between versions.
+IMPORT_OPCODES = set(compile("import a", "", "exec").co_code[::2]).difference(
+    compile("a = 0; a = None", "", "exec").co_code[::2]
+)
+
+CUSTOMIZERS = {"sitecustomize", "usercustomize"}
+START_UP: "set[str]" = set()  # the packages that a cold start has loaded too
+LOADING: "list[str]" = []  # the packages that are being preloaded, the innermost last
+NEEDS: "dict[str, set[str]]" = {}  # what each package imported, or tried to
+ORIGINS: "dict[str, object]" = {}  # where each of those was found, or None
+IDENTITIES: "dict[str, int]" = {}  # a reference to the module would delay its teardown
+NATIVE: "set[str]" = set()
+PENDING: "set[str]" = set()
+KEYS: "dict[str, list[Key]]" = {}
+KEPT: "list[Key]" = []  # to be replaced by plain strings
+SETTLING: "list[Key]" = []  # settling makes lookups of its own
+SEARCH: "dict[str, Any]" = {}  # how modules were searched for while preloading
 
 
 def remove_folder(folder: str = FOLDER) -> None:
@@ -60,6 +86,184 @@ def hide() -> None:
         setattr(SITE, search.__name__, lambda: setattr(SITE, search.__name__, search))
 
 
+def package_of(name: object) -> str:
+    return str(name).partition(".")[0]
+
+
+def origin_of(package: str) -> object:
+    spec = machinery._find_spec(package, None)
+    return spec and (spec.origin, list(spec.submodule_search_locations or ()))
+
+
+def names_in(folders: "list[str]") -> "set[str]":
+    """The packages that these entries of sys.path might hold."""
+    names: "set[str]" = set()
+    for folder in folders:
+        try:
+            names.update(map(package_of, os.listdir(folder or ".")))
+        except FileNotFoundError:
+            pass
+    return names
+
+
+def with_new_origin(packages: "set[str]") -> "set[str]":
+    """Asking the finders about all that pandas needs takes milliseconds, so first rule most out."""
+    usual = [entry for entry in sys.path if entry in SEARCH["path"]]
+    if (usual, sys.meta_path, sys.path_hooks) == (SEARCH["path"], *SEARCH["finders"]):
+        try:
+            packages = packages & names_in([e for e in sys.path if e not in SEARCH["read_only"]])
+        except (OSError, TypeError, ValueError):  # such as a zip file
+            pass
+    return {package for package in packages if origin_of(package) != ORIGINS[package]}
+
+
+def with_needs(packages: "set[str]") -> "set[str]":
+    """Adds what these need, and all that the pending ones among those need."""
+    needed, queue = set(packages), list(packages)
+    for package in queue:
+        more = NEEDS.get(package, set()) - needed
+        needed |= more
+        queue += more & PENDING
+    return needed
+
+
+def settle(package: str) -> None:
+    """Keeps a pending package and those that it needs, or drops it so that it is imported anew."""
+    needed = with_needs({package})
+    replaced = {name for name in needed - PENDING if id(sys.modules.get(name)) != IDENTITIES[name]}
+    changed = with_new_origin(needed & PENDING) | replaced
+
+    # Native code often cannot be loaded twice, so it stays even if what it needs has changed.
+    if package in changed or (changed and package not in NATIVE):
+        PENDING.discard(package)
+        IDENTITIES[package] = 0
+        for key in KEYS.pop(package, ()):
+            sys.modules.pop(key, None)
+        return
+    kept = needed - changed
+    PENDING.difference_update(kept)
+    for name in [name for name in list(KEYS) if name in kept]:
+        KEPT.extend(KEYS.pop(name, ()))
+
+
+def use_plain_keys() -> None:
+    keys = [key for key in KEPT if key in sys.modules]
+    KEPT.clear()
+
+    # This runs no bytecode, so no other thread can find a module missing.
+    sys.modules.update(zip(map(str, keys), map(sys.modules.pop, keys)))
+
+
+class Key(str):
+    """A preloaded module's key in sys.modules.
+
+    No import hook is asked about a module that is there already. But every kind of import compares
+    its key, and a dict starts its lookup again if the comparison has changed the entry.
+    """
+
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        same = str.__eq__(self, other)
+        if same is not True or sys.is_finalizing():
+            return same
+
+        # Finders run under this lock in any case, so it adds no new way to deadlock.
+        _imp.acquire_lock()
+        SETTLING.append(self)
+        try:
+            if len(SETTLING) == 1:
+                self.found(sys._getframe().f_back)
+        finally:
+            SETTLING.pop()
+            _imp.release_lock()
+        return True
+
+    def found(self, caller: "Any") -> None:
+        if package_of(self) in PENDING:
+            settle(package_of(self))
+
+        # Any other caller might be in a loop over sys.modules.
+        if KEPT and caller and caller.f_code.co_code[caller.f_lasti] in IMPORT_OPCODES:
+            use_plain_keys()
+
+    def __reduce__(self) -> "tuple[Any, ...]":
+        return str, (str(self),)
+
+
+def preload(names: "list[str]") -> None:
+    """Imports the modules, and notes which package needs which."""
+    real_import, real_load = builtins.__import__, machinery._find_and_load
+
+    def note(importer: object, name: str) -> None:
+        NEEDS.setdefault(package_of(importer), set()).add(package_of(name))
+
+    # A module may keep a reference to either of these, and call it later.
+    def noting_import(
+        name: str, globals: "Any" = None, locals: "Any" = None, fromlist: "Any" = (), level: int = 0
+    ) -> "Any":
+        if LOADING and level == 0:
+            note(LOADING[-1], name)
+            note((globals or {}).get("__name__"), name)
+        return real_import(name, globals, locals, fromlist, level)
+
+    def noting_load(name: str, importer: object) -> "Any":
+        if not LOADING or _thread.get_ident() != thread:
+            return real_load(name, importer)
+        note(LOADING[-1], name)
+        LOADING.append(package_of(name))
+        try:
+            return real_load(name, importer)
+        finally:
+            LOADING.pop()
+
+    # Warnings skip frames with this file name when they look for the importer.
+    for function in noting_import, noting_load:
+        function.__code__ = function.__code__.replace(co_filename=real_load.__code__.co_filename)
+    thread = _thread.get_ident()
+    hooks = [
+        (builtins, "__import__", real_import, noting_import),
+        (machinery, "_find_and_load", real_load, noting_load),
+    ]
+    for module, attribute, _, hook in hooks:
+        setattr(module, attribute, hook)
+    LOADING.append("")
+    for name in names:
+        __import__(name)
+    LOADING.pop()
+    for module, attribute, real, hook in hooks:
+        if getattr(module, attribute) is hook:
+            setattr(module, attribute, real)
+
+
+def has_native_code(module: object) -> bool:
+    try:
+        loader = object.__getattribute__(module, "__loader__")  # getattr() would load a lazy module
+    except AttributeError:
+        return False
+    return isinstance(loader, loaders.ExtensionFileLoader)
+
+
+def make_pending() -> None:
+    names = [name for name in sys.modules if package_of(name) not in START_UP]
+    packages = set(map(package_of, names)).union(*NEEDS.values())
+    PENDING.update(packages - START_UP)
+    ORIGINS.update((package, origin_of(package)) for package in PENDING)
+    IDENTITIES.update((package, id(sys.modules.get(package))) for package in packages)
+    SEARCH.update(
+        path=sys.path[:],
+        finders=(sys.meta_path[:], sys.path_hooks[:]),
+        read_only=[e for e in sys.path if os.path.exists(e) and not os.access(e, os.W_OK)],
+    )
+    for name in names:
+        key = Key(name)
+        module = sys.modules[key] = sys.modules.pop(name)
+        KEYS.setdefault(package_of(name), []).append(key)
+        if has_native_code(module):
+            NATIVE.add(package_of(name))
+
+
 def wait_for_command() -> "list[str]":
     os.write(CONTROL, b"!")
     words = b"".join(iter(lambda: os.read(CONTROL, 65536), b""))
@@ -69,12 +273,16 @@ def wait_for_command() -> "list[str]":
 
 def prepare(argv: "list[str]") -> None:
     """Raises if only a cold start would get this program right."""
-    for name in os.listdir():
-        module = name.partition(".")[0]
-        if module in sys.modules and module not in ALWAYS_LOADED:
-            raise ImportError("a cold start would import this file instead")
-
     path = os.path.join(SCRIPT_BASE, argv[0])
+    home = os.path.dirname(os.path.realpath(path))
+
+    # An input may be in a folder that was searched, and found empty or missing, during start-up.
+    searched = [entry for entry in sys.path if (entry + "/").startswith(WORK + "/")]
+    if names_in([home, *searched]) & PENDING or names_in(searched) & (START_UP | CUSTOMIZERS):
+        raise ImportError("a cold start would import an input instead")
+    for entry in searched:
+        sys.path_importer_cache.pop(entry, None)
+
     with open(path, "rb", 0) as file:
         source = file.read()
     source.decode()
@@ -99,7 +307,7 @@ def prepare(argv: "list[str]") -> None:
         names["__file__"] = path
         names["__loader__"] = loaders.SourceFileLoader("__main__", path)
         if sys.path[0] == FOLDER:
-            sys.path[0] = WORK
+            sys.path[0] = home
         sys.path_importer_cache.pop(STUB_KEY, None)
         sys.path_importer_cache[path] = None  # type: ignore[assignment]
 
@@ -109,8 +317,9 @@ def prepare(argv: "list[str]") -> None:
 
 def main() -> None:
     hide()
-    for name in sys.argv[1:]:
-        __import__(name)
+    START_UP.update(map(package_of, sys.modules))
+    preload(sys.argv[1:])
+    make_pending()
 
     # The first call builds the compiler's types.
     compile("", "", "exec")
@@ -135,7 +344,6 @@ def main() -> None:
     sys.modules.setdefault(__name__, type(sys)(__name__))
 
 
-ALWAYS_LOADED = set(sys.modules)
 try:
     main()
 except BaseException as failure:
