@@ -370,6 +370,37 @@ def test_a_preloaded_module_is_not_imported_again(sbx):
         assert warm_result(sbx, "-c", code)["stdout"] == "True\n"
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "pass",
+        "import second",
+        "import atexit; atexit.register(print, 'mine'); import second",
+        "import atexit, first; atexit.register(print, 'mine'); import second",
+        "import atexit, first; atexit.unregister(first.bye)",
+        "import first; first.register(print, 'mine')",
+        "open('first.py', 'w').close(); import second",
+        "import weakref; weakref.finalize(weakref, print, 'mine')",
+    ],
+)
+def test_exit_handlers_of_preloaded_modules_run_as_if_imported(sbx, code):
+    files = {
+        "first.py": """
+            from atexit import register, unregister
+            @register
+            def bye(): print("first")
+            unregister(register(lambda: print("never")))
+        """,
+        "second.py": """
+            import atexit, first, weakref
+            atexit.register(print, "second", end="!")
+            weakref.finalize(first, int)
+        """,
+    }
+    with installed(sbx, files, ["first", "second"]):
+        assert_same(sbx, "-c", code)
+
+
 def test_modules_are_preloaded(served):
     code = "import sys; print('textwrap' in sys.modules)"
     assert warm_result(served, "-c", code)["stdout"] == "True\n"

@@ -16,6 +16,7 @@ import _frozen_importlib_external as loaders  # type: ignore[import]
 import _imp
 import _thread
 import _warnings
+import atexit
 import builtins
 import gc
 import marshal
@@ -52,6 +53,7 @@ PENDING: "set[str]" = set()
 KEYS: "dict[str, list[Key]]" = {}
 KEPT: "list[Key]" = []  # to be replaced by plain strings
 SETTLING: "list[Key]" = []  # settling makes lookups of its own
+DEFERRED: "list[tuple[str, Any, Any, Any]]" = []  # package, function, arguments, keywords
 SEARCH: "dict[str, Any]" = {}  # how modules were searched for while preloading
 
 
@@ -127,6 +129,17 @@ def with_needs(packages: "set[str]") -> "set[str]":
     return needed
 
 
+def take_deferred(packages: "set[str]") -> "list[tuple[str, Any, Any, Any]]":
+    taken = [call for call in DEFERRED if call[0] in packages]
+    DEFERRED[:] = [call for call in DEFERRED if call[0] not in packages]
+    return taken
+
+
+def run_deferred(packages: "set[str]") -> None:
+    for _, function, arguments, keywords in take_deferred(packages):
+        function(*arguments, **keywords)
+
+
 def settle(package: str) -> None:
     """Keeps a pending package and those that it needs, or drops it so that it is imported anew."""
     needed = with_needs({package})
@@ -139,11 +152,13 @@ def settle(package: str) -> None:
         IDENTITIES[package] = 0
         for key in KEYS.pop(package, ()):
             sys.modules.pop(key, None)
+        take_deferred({package})
         return
     kept = needed - changed
     PENDING.difference_update(kept)
     for name in [name for name in list(KEYS) if name in kept]:
         KEPT.extend(KEYS.pop(name, ()))
+    run_deferred(kept)
 
 
 def use_plain_keys() -> None:
@@ -193,19 +208,21 @@ class Key(str):
 
 
 def preload(names: "list[str]") -> None:
-    """Imports the modules, and notes which package needs which."""
+    """Imports the modules, notes which package needs which, and defers their exit handlers."""
+    real_register, real_unregister = atexit.register, atexit.unregister
     real_import, real_load = builtins.__import__, machinery._find_and_load
 
     def note(importer: object, name: str) -> None:
         NEEDS.setdefault(package_of(importer), set()).add(package_of(name))
 
-    # A module may keep a reference to either of these, and call it later.
+    # A module may keep a reference to any of these, and call it later.
     def noting_import(
         name: str, globals: "Any" = None, locals: "Any" = None, fromlist: "Any" = (), level: int = 0
     ) -> "Any":
         if LOADING and level == 0:
             note(LOADING[-1], name)
-            note((globals or {}).get("__name__"), name)
+            if globals and globals is not vars(machinery):  # which native modules pass
+                note(globals.get("__name__"), name)
         return real_import(name, globals, locals, fromlist, level)
 
     def noting_load(name: str, importer: object) -> "Any":
@@ -218,6 +235,19 @@ def preload(names: "list[str]") -> None:
         finally:
             LOADING.pop()
 
+    def register(function: "Any", /, *arguments: "Any", **keywords: "Any") -> "Any":
+        if not LOADING:
+            return real_register(function, *arguments, **keywords)
+
+        # It is the caller's, not the loading package's: weakref registers once for all its users.
+        package = package_of(sys._getframe(1).f_globals.get("__name__"))
+        DEFERRED.append((package, real_register, (function, *arguments), keywords))
+        return function
+
+    def unregister(function: "Any", /) -> None:
+        DEFERRED[:] = [call for call in DEFERRED if call[2][0] != function]
+        real_unregister(function)
+
     # Warnings skip frames with this file name when they look for the importer.
     for function in noting_import, noting_load:
         function.__code__ = function.__code__.replace(co_filename=real_load.__code__.co_filename)
@@ -225,6 +255,8 @@ def preload(names: "list[str]") -> None:
     hooks = [
         (builtins, "__import__", real_import, noting_import),
         (machinery, "_find_and_load", real_load, noting_load),
+        (atexit, "register", real_register, register),
+        (atexit, "unregister", real_unregister, unregister),
     ]
     for module, attribute, _, hook in hooks:
         setattr(module, attribute, hook)
@@ -262,6 +294,9 @@ def make_pending() -> None:
         KEYS.setdefault(package_of(name), []).append(key)
         if has_native_code(module):
             NATIVE.add(package_of(name))
+
+    # The program can reach these with no lookup, and an exit handler must never be lost.
+    run_deferred(with_needs((NEEDS.keys() | {call[0] for call in DEFERRED}) - PENDING - {""}))
 
 
 def wait_for_command() -> "list[str]":
