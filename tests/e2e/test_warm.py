@@ -158,6 +158,7 @@ PROGRAMS = {
             import gc, string
             print(gc.get_freeze_count(), any(o is vars(string) for o in gc.get_objects()))
         """,
+        "order of a set": "print({24, 16, 8})\ndef f(): print({1.5, 9.5, 17.5})\nf()",
         "long output": "print('x' * 100000)",
         "memory": "import time; a = b'x' * (512 << 20); time.sleep(5)",
     }.items()
@@ -399,6 +400,11 @@ def test_exit_handlers_of_preloaded_modules_run_as_if_imported(sbx, code):
     }
     with installed(sbx, files, ["first", "second"]):
         assert_same(sbx, "-c", code)
+
+
+def test_a_warning_before_a_syntax_error_is_shown_once(sbx):
+    with installed(sbx, {}, PYTHONWARNINGS="always"):
+        assert_same(sbx, "-c", "'\\d'\nreturn")
 
 
 def test_modules_are_preloaded(served):

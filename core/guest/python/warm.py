@@ -306,6 +306,19 @@ def wait_for_command() -> "list[str]":
     return [os.fsdecode(word) for word in words.split(b"\0")[:-1]]
 
 
+def set_orders(code: "Any") -> "list[object]":
+    """The order of each constant set in `code`, unless it is random in every run."""
+    is_seeded = os.environ.get("PYTHONHASHSEED", "random") not in ("", "random")
+    orders: "list[object]" = []
+    for constant in code.co_consts:
+        if isinstance(constant, type(code)):
+            orders += set_orders(constant)
+        elif isinstance(constant, frozenset):
+            if is_seeded or not any(isinstance(item, (str, bytes)) for item in constant):
+                orders.append(list(constant))
+    return orders
+
+
 def prepare(argv: "list[str]") -> None:
     """Raises if only a cold start would get this program right."""
     path = os.path.join(SCRIPT_BASE, argv[0])
@@ -324,12 +337,15 @@ def prepare(argv: "list[str]") -> None:
 
     # A warning would be shown twice if an error then sent the program to a cold start.
     filters = sys.modules.get("warnings", _warnings).filters
-    filters.insert(0, ("error", None, SyntaxWarning, None, 0))
+    filters.insert(0, ("error", None, Warning if sys.warnoptions else SyntaxWarning, None, 0))
     code = compile(source, path, "exec", dont_inherit=True)
     del filters[0]
+    data = marshal.dumps(code)
+    if b"{" in source and set_orders(code) != set_orders(marshal.loads(data)):
+        raise ValueError("a set would be listed in another order")
     os.mkdir(FOLDER)
     with open(STUB, "wb") as stub:
-        stub.write(loaders.MAGIC_NUMBER + bytes(12) + marshal.dumps(code))
+        stub.write(loaders.MAGIC_NUMBER + bytes(12) + data)
 
     def arrive(frame: "Any", _event: str, _argument: object) -> None:
         """Runs as the program's first frame is entered, when the interpreter has set its names."""
