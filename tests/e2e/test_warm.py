@@ -159,6 +159,8 @@ PROGRAMS = {
             print(gc.get_freeze_count(), any(o is vars(string) for o in gc.get_objects()))
         """,
         "order of a set": "print({24, 16, 8})\ndef f(): print({1.5, 9.5, 17.5})\nf()",
+        "no sitecustomize": "import sitecustomize; print(sitecustomize)",
+        "importer cache": "import sys; print([k for k in sys.path_importer_cache if 'tmp' in k])",
         "long output": "print('x' * 100000)",
         "memory": "import time; a = b'x' * (512 << 20); time.sleep(5)",
     }.items()
@@ -166,12 +168,16 @@ PROGRAMS = {
 
 
 @contextlib.contextmanager
-def pooled(sbx, **tier):
+def pooled(sbx, languages=None, **tier):
     """A broker with the tiers "test", which has a pool, and "cold", which has none."""
     path = sbx.folder / "broker.sock"
     cold = {key: value for key, value in tier.items() if key != "pool"}
     sbx.configure(
-        top={"broker": {"socket": path}, "tiers": {"cold": {"backend": "box", **cold}}},
+        top={
+            "broker": {"socket": path},
+            "languages": languages or {},
+            "tiers": {"cold": {"backend": "box", **cold}},
+        },
         **{"pool": {"size": 2, "preload": ["string", "textwrap"]}, **tier},
     )
     with sbx.serving(path) as broker:
@@ -405,6 +411,29 @@ def test_exit_handlers_of_preloaded_modules_run_as_if_imported(sbx, code):
 def test_a_warning_before_a_syntax_error_is_shown_once(sbx):
     with installed(sbx, {}, PYTHONWARNINGS="always"):
         assert_same(sbx, "-c", "'\\d'\nreturn")
+
+
+def test_a_profiler_from_start_up_is_kept(sbx):
+    with installed(sbx, {"sitecustomize.py": "import sys; sys.setprofile(lambda *_: None)"}):
+        assert_same(sbx, "-c", "import sys; print(bool(sys.getprofile()))")
+
+
+def test_an_empty_pythonpath_adds_nothing(sbx):
+    with installed(sbx, {}, PYTHONPATH=""):
+        assert_same(sbx, "-c", "import os, sys; print(sys.path, os.environ)")
+
+
+def test_a_cold_start_in_a_warm_box_inherits_nothing_from_preloading(sbx):
+    files = {"untidy.py": "import os; os.environ['A'] = '1'; os.chdir('/')"}
+    with installed(sbx, files, ["untidy"]):
+        assert_same(sbx, "-c", "import os; print(os.getenv('A'), os.getcwd(), 1 is 1)")
+
+
+@pytest.mark.parametrize("code", ["import sys; print(sys.argv, sys.orig_argv, __debug__)", "("])
+def test_the_interpreters_command_may_have_other_words(sbx, code):
+    command = ["env", "A=1", "python3", "-O", "{program}", "fixed"]
+    with pooled(sbx, languages={"python": {"command": command, "extension": ".py"}}):
+        assert_same(sbx, "-c", code, "mine")
 
 
 def test_modules_are_preloaded(served):

@@ -48,6 +48,9 @@ int python_start(struct warm_python *python, const struct guest_box *box,
     strings_extend(&environment, strings_view(&box->environment));
     variables_set(&environment, path);
     program_command(&command, &warm_up->interpreter, WARM_FOLDER "/start.pyc", &warm_up->preload);
+    strings_take(&command, format("%zu", warm_up->preload.count));
+    strings_take(&command, format("%td", strings_find(&warm_up->interpreter, PROGRAM_PLACEHOLDER) -
+                                             warm_up->interpreter.items));
     if (program_start(python->program, box, &command, &environment, theirs, error) < 0)
         return -1;
     return program_check_interpreter(python->program, &command, error);

@@ -1,9 +1,10 @@
 """Holds a Python interpreter just before it opens its script.
 
-sbx starts `python3 start.pyc MODULE...` with this file on the path as sitecustomize. It imports the
-modules, and waits on descriptor 3 for the command that a cold start would have run. Then it
-compiles that program into start.pyc, and returns. The interpreter itself runs the program and
-exits, so tracebacks, `__main__`, exit codes and shutdown are its own and not imitations.
+sbx starts `python3 start.pyc MODULE... COUNT POSITION` with this file on the path as sitecustomize.
+It imports the COUNT modules, and waits on descriptor 3 for the command that a cold start would have
+run, which names the program at POSITION. Then it compiles that program into start.pyc, and returns.
+The interpreter itself runs the program and exits, so tracebacks, `__main__`, exit codes and
+shutdown are its own and not imitations.
 
 A cold start would load a preloaded package only when the program asked for it. So the package is
 pending until its first lookup in sys.modules, which keeps it only if an import would load the same
@@ -42,6 +43,7 @@ IMPORT_OPCODES = set(compile("import a", "", "exec").co_code[::2]).difference(
     compile("a = 0; a = None", "", "exec").co_code[::2]
 )
 
+ENVIRONMENT: "dict[str, str]" = {}  # before any module changed it
 CUSTOMIZERS = {"sitecustomize", "usercustomize"}
 START_UP: "set[str]" = set()  # the packages that a cold start has loaded too
 LOADING: "list[str]" = []  # the packages that are being preloaded, the innermost last
@@ -72,14 +74,18 @@ def hide() -> None:
     del sys.modules[__name__]
     remove_folder()
     sys.path.remove(FOLDER)
-    sys.path_importer_cache.pop(FOLDER, None)
-    _, had_one, rest = os.environ.pop("PYTHONPATH").partition(":")
-    if had_one:
+    ours, had_one, rest = os.environ["PYTHONPATH"].partition(":")
+    for key in FOLDER, os.path.join(WORK, ours), ours:
+        sys.path_importer_cache.pop(key, None)
+    if not had_one:
+        del os.environ["PYTHONPATH"]
+    else:
         os.environ["PYTHONPATH"] = rest
-    try:
-        __import__(__name__)
-    except ImportError:
-        pass
+        if not rest:  # after a colon it meant the work folder
+            sys.path.remove(WORK)
+            sys.path_importer_cache.pop(WORK, None)
+    ENVIRONMENT.update(os.environ)
+    SITE.execsitecustomize()
 
     # The search for usercustomize would come next, after the wait. Do it now, and skip it then.
     search = SITE.execusercustomize
@@ -321,6 +327,8 @@ def set_orders(code: "Any") -> "list[object]":
 
 def prepare(argv: "list[str]") -> None:
     """Raises if only a cold start would get this program right."""
+    if sys.getprofile() or sys.gettrace():
+        raise RuntimeError("a profiler or tracer would see this file")
     path = os.path.join(SCRIPT_BASE, argv[0])
     home = os.path.dirname(os.path.realpath(path))
 
@@ -367,9 +375,12 @@ def prepare(argv: "list[str]") -> None:
 
 
 def main() -> None:
+    count, position = map(int, sys.argv[-2:])
+    modules = sys.argv[-2 - count:-2]
+    interpreter = getattr(sys, "orig_argv", [])[:-len(sys.argv)]
     hide()
     START_UP.update(map(package_of, sys.modules))
-    preload(sys.argv[1:])
+    preload(modules)
     make_pending()
 
     # The first call builds the compiler's types.
@@ -382,17 +393,17 @@ def main() -> None:
     gc.collect()
 
     command = wait_for_command()
-    argv = command[len(getattr(sys, "orig_argv", command)) - len(sys.argv):]
+    argv = command[position:]
+    command = (interpreter or [sys.executable, *command[1:position]]) + argv
     try:
         prepare(argv)
     except Exception:
         if os.path.exists(FOLDER):
             remove_folder()
-        os.execv(sys.executable, command)
-    sys.orig_argv = command
-
-    # The import system expects to find what it has just run.
-    sys.modules.setdefault(__name__, type(sys)(__name__))
+        os.chdir(WORK)
+        os.execve(sys.executable, command, ENVIRONMENT)
+    if interpreter:
+        sys.orig_argv = command
 
 
 try:
@@ -400,3 +411,7 @@ try:
 except BaseException as failure:
     os.write(2, repr(failure).encode())
     os._exit(1)
+
+# site expects this error when there is no such module.
+if __name__ not in sys.modules:
+    raise ModuleNotFoundError(name=__name__)
