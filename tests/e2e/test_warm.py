@@ -436,6 +436,39 @@ def test_the_interpreters_command_may_have_other_words(sbx, code):
         assert_same(sbx, "-c", code, "mine")
 
 
+@pytest.mark.parametrize("code", ["print(1)", "print(1 is 1)"])
+@pytest.mark.parametrize(
+    "name, source",
+    [
+        ("sitecustomize.py", "print('hello')"),
+        ("sitecustomize.py", "1 / 0"),
+        ("sitecustomize.py", "import os; os.write(1, b'\\xff')"),
+        (USER_SITE + "/a.pth", "import no_such_module"),
+    ],
+)
+def test_what_start_up_prints_is_shown_once(sbx, name, source, code):
+    with installed(sbx, {name: source}, ["json"]):
+        assert_same(sbx, "-c", code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "print(1)",
+        "print(1); import inner; print(2); import outer, outer",
+        "import outer",
+        "import contextlib\nwith contextlib.redirect_stdout(None): import outer",
+    ],
+)
+def test_what_a_preloaded_module_prints_is_shown_when_it_is_imported(sbx, code):
+    files = {
+        "outer.py": "print('before'); import inner; print('after')",
+        "inner.py": "import warnings; print('inner'); warnings.warn('old')",
+    }
+    with installed(sbx, files, ["outer"]):
+        assert_same(sbx, "-c", code)
+
+
 def test_modules_are_preloaded(served):
     code = "import sys; print('textwrap' in sys.modules)"
     assert warm_result(served, "-c", code)["stdout"] == "True\n"

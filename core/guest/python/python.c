@@ -10,6 +10,12 @@
 #define WARM_NAME ".sbx-warm"
 #define WARM_FOLDER "../" WARM_NAME
 
+/* The script prints it between one package's output and the next's. */
+#define SEPARATOR '\xff'
+
+/* 16 pages of 64K. */
+#define PIPE_CAPACITY_MAX MIB
+
 static const char script[] =
 #include "warm_python.h"
     ;
@@ -56,24 +62,40 @@ int python_start(struct warm_python *python, const struct guest_box *box,
     return program_check_interpreter(python->program, &command, error);
 }
 
+/* The script prints each part again when a cold start would have: two sizes, then the bytes. */
+static int return_printed(const struct warm_python *python, const struct buffer *output,
+                          const struct buffer *errors)
+{
+    cleanup_buffer struct buffer message = {0};
+
+    buffer_printf(&message, "%zu %zu ", output->size, errors->size);
+    buffer_add(&message, buffer_text(output), output->size);
+    buffer_add(&message, buffer_text(errors), errors->size);
+    return write_all(python->control, message.data, message.size);
+}
+
 int python_read(struct warm_python *python, const struct guest_box *box, struct error *error)
 {
     struct program *program = python->program;
-    cleanup_buffer struct buffer printed = {0};
+    cleanup_buffer struct buffer output = {0}, errors = {0}, text = {0};
     char byte;
 
     python->ready = !python->ready && read(python->control, &byte, 1) == 1;
     if (!python->ready)
         program_kill(program, box);
+    buffer_read(&output, program->output, PIPE_CAPACITY_MAX);
+    buffer_read(&errors, program->errors, PIPE_CAPACITY_MAX);
+    python->ready = python->ready && return_printed(python, &output, &errors) == 0;
+    if (python->ready)
+        return 0;
 
-    /* What it has printed so far is no part of the program's output. */
-    while (buffer_read(&printed, program->output, 4 * KIB) > 0 ||
-           buffer_read(&printed, program->errors, 4 * KIB) > 0)
-        buffer_drop(&printed, printed.size - MIN(printed.size, 512));
-    if (!python->ready)
-        return fail(error, "the warm interpreter ended; check the pool's `preload`: %s",
-                    buffer_text(&printed));
-    return 0;
+    buffer_add(&output, buffer_text(&errors), errors.size);
+    for (size_t i = 0; i < output.size; i++)
+        if (output.data[i] != SEPARATOR)
+            buffer_add(&text, &output.data[i], 1);
+    buffer_drop(&text, text.size - MIN(text.size, 512));
+    return fail(error, "the warm interpreter ended; check the pool's `preload`: %s",
+                buffer_text(&text));
 }
 
 struct program *python_release(struct warm_python *python, const struct strings *command,

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 CONTROL = 3
+SEPARATOR = b"\xff"  # never in UTF-8
+PIPES = {fd: os.fstat(fd) for fd in (1, 2)}
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 WORK = os.getcwd()
 STUB = os.path.join(FOLDER, "start.pyc")
@@ -47,6 +49,7 @@ ENVIRONMENT: "dict[str, str]" = {}  # before any module changed it
 CUSTOMIZERS = {"sitecustomize", "usercustomize"}
 START_UP: "set[str]" = set()  # the packages that a cold start has loaded too
 LOADING: "list[str]" = []  # the packages that are being preloaded, the innermost last
+PRINTERS = [""]  # the package that printed each part of the output; "" is start-up
 NEEDS: "dict[str, set[str]]" = {}  # what each package imported, or tried to
 ORIGINS: "dict[str, object]" = {}  # where each of those was found, or None
 IDENTITIES: "dict[str, int]" = {}  # a reference to the module would delay its teardown
@@ -213,6 +216,31 @@ class Key(str):
         return str, (str(self),)
 
 
+def separate_output() -> None:
+    """What is printed from now on belongs to the package that is being preloaded."""
+    if LOADING[-1] == PRINTERS[-1]:
+        return
+    PRINTERS.append(LOADING[-1])
+    for fd, stream in (1, sys.__stdout__), (2, sys.__stderr__):
+        if stream and os.path.samestat(os.fstat(fd), PIPES[fd]):
+            stream.flush()
+            os.write(fd, SEPARATOR)
+
+
+def defer_output(fd: int, printed: bytes) -> None:
+    def show(part: bytes) -> None:
+        print(part.decode(errors="replace"), end="", file=sys.stdout if fd == 1 else sys.stderr)
+
+    parts = printed.split(SEPARATOR)
+    if len(parts) != len(PRINTERS):
+        raise ValueError("a module redirected the output, or printed the separator")
+    for package, part in zip(PRINTERS, parts):
+        if part and package:
+            DEFERRED.append((package, show, (part,), {}))
+        elif part:
+            DEFERRED.append((package, os.write, (fd, part), {}))
+
+
 def preload(names: "list[str]") -> None:
     """Imports the modules, notes which package needs which, and defers their exit handlers."""
     real_register, real_unregister = atexit.register, atexit.unregister
@@ -237,9 +265,11 @@ def preload(names: "list[str]") -> None:
         note(LOADING[-1], name)
         LOADING.append(package_of(name))
         try:
+            separate_output()
             return real_load(name, importer)
         finally:
             LOADING.pop()
+            separate_output()
 
     def register(function: "Any", /, *arguments: "Any", **keywords: "Any") -> "Any":
         if not LOADING:
@@ -301,15 +331,16 @@ def make_pending() -> None:
         if has_native_code(module):
             NATIVE.add(package_of(name))
 
-    # The program can reach these with no lookup, and an exit handler must never be lost.
-    run_deferred(with_needs((NEEDS.keys() | {call[0] for call in DEFERRED}) - PENDING - {""}))
 
-
-def wait_for_command() -> "list[str]":
+def wait_for_command() -> "tuple[bytes, bytes, list[str]]":
+    """Gives what has been printed on stdout and on stderr, and the command."""
     os.write(CONTROL, b"!")
-    words = b"".join(iter(lambda: os.read(CONTROL, 65536), b""))
+    message = b"".join(iter(lambda: os.read(CONTROL, 65536), b""))
     os.close(CONTROL)
-    return [os.fsdecode(word) for word in words.split(b"\0")[:-1]]
+    output_size, errors_size, rest = message.split(b" ", 2)
+    middle, end = int(output_size), int(output_size) + int(errors_size)
+    command = [os.fsdecode(word) for word in rest[end:].split(b"\0")[:-1]]
+    return rest[:middle], rest[middle:end], command
 
 
 def set_orders(code: "Any") -> "list[object]":
@@ -392,10 +423,16 @@ def main() -> None:
     # A full collection is not due again until the heap has grown by a quarter.
     gc.collect()
 
-    command = wait_for_command()
+    # The program can reach these with no lookup, and an exit handler must never be lost.
+    owners = NEEDS.keys() | PRINTERS | {call[0] for call in DEFERRED}
+    reachable = with_needs(owners - PENDING - {""}) | {""}
+
+    output, errors, command = wait_for_command()
     argv = command[position:]
     command = (interpreter or [sys.executable, *command[1:position]]) + argv
     try:
+        defer_output(1, output)
+        defer_output(2, errors)
         prepare(argv)
     except Exception:
         if os.path.exists(FOLDER):
@@ -404,6 +441,7 @@ def main() -> None:
         os.execve(sys.executable, command, ENVIRONMENT)
     if interpreter:
         sys.orig_argv = command
+    run_deferred(reachable)
 
 
 try:
