@@ -160,7 +160,7 @@ PROGRAMS = {
         """,
         "order of a set": "print({24, 16, 8})\ndef f(): print({1.5, 9.5, 17.5})\nf()",
         "no sitecustomize": "import sitecustomize; print(sitecustomize)",
-        "importer cache": "import sys; print([k for k in sys.path_importer_cache if 'tmp' in k])",
+        "importer cache": "import sys; print([k for k in sys.path_importer_cache if 'warm' in k])",
         "long output": "print('x' * 100000)",
         "memory": "import time; a = b'x' * (512 << 20); time.sleep(5)",
     }.items()
@@ -277,9 +277,9 @@ def test_exit_handlers_from_start_up_run(sbx, name):
 def test_an_input_may_have_any_name(served, folder, name):
     (folder / name).parent.mkdir(exist_ok=True)
     (folder / name).write_text("mine")
-    code = f"import os; print(open({name!r}).read(), os.listdir('..'))"
+    code = f"import os; print(open({name!r}).read(), *sorted(os.listdir()))"
     result = warm_result(served, "--in", ".sbx-warm", "-c", code, cwd=folder)
-    assert (result["stdout"], result["stderr"]) == ("mine ['work']\n", "")
+    assert (result["stdout"], result["stderr"]) == ("mine .sbx-warm main.py\n", "")
 
 
 def test_a_tier_may_turn_bytecode_caches_on(sbx):

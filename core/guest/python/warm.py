@@ -356,6 +356,24 @@ def set_orders(code: "Any") -> "list[object]":
     return orders
 
 
+def write_stub(home: str, data: bytes) -> None:
+    """The interpreter takes sys.path[0] from where the link leads, and keeps a private copy."""
+    target = os.path.join(home, os.path.basename(FOLDER))
+    while os.path.lexists(target):
+        target += "_"
+    os.mkdir(FOLDER)
+    os.symlink(target, STUB)
+    with open(target, "xb") as file:
+        file.write(data)
+
+
+def remove_stub() -> None:
+    if os.path.exists(STUB):
+        os.unlink(os.readlink(STUB))
+    if os.path.exists(FOLDER):
+        remove_folder()
+
+
 def prepare(argv: "list[str]") -> None:
     """Raises if only a cold start would get this program right."""
     if sys.getprofile() or sys.gettrace():
@@ -382,9 +400,8 @@ def prepare(argv: "list[str]") -> None:
     data = marshal.dumps(code)
     if b"{" in source and set_orders(code) != set_orders(marshal.loads(data)):
         raise ValueError("a set would be listed in another order")
-    os.mkdir(FOLDER)
-    with open(STUB, "wb") as stub:
-        stub.write(loaders.MAGIC_NUMBER + bytes(12) + data)
+    times = os.stat(home)
+    write_stub(home, loaders.MAGIC_NUMBER + bytes(12) + data)
 
     def arrive(frame: "Any", _event: str, _argument: object) -> None:
         """Runs as the program's first frame is entered, when the interpreter has set its names."""
@@ -392,12 +409,10 @@ def prepare(argv: "list[str]") -> None:
         if frame.f_globals is not names:
             return
         sys.setprofile(None)
-        os.unlink(STUB)
-        os.rmdir(FOLDER)
+        remove_stub()
+        os.utime(home, ns=(times.st_atime_ns, times.st_mtime_ns))
         names["__file__"] = path
         names["__loader__"] = loaders.SourceFileLoader("__main__", path)
-        if sys.path[0] == FOLDER:
-            sys.path[0] = home
         sys.path_importer_cache.pop(STUB_KEY, None)
         sys.path_importer_cache[path] = None  # type: ignore[assignment]
 
@@ -435,8 +450,7 @@ def main() -> None:
         defer_output(2, errors)
         prepare(argv)
     except Exception:
-        if os.path.exists(FOLDER):
-            remove_folder()
+        remove_stub()
         os.chdir(WORK)
         os.execve(sys.executable, command, ENVIRONMENT)
     if interpreter:
