@@ -332,6 +332,10 @@ def make_pending() -> None:
             NATIVE.add(package_of(name))
 
 
+def split_words(data: bytes) -> "list[str]":
+    return [os.fsdecode(word) for word in data.split(b"\0")[:-1]]
+
+
 def wait_for_command() -> "tuple[bytes, bytes, list[str]]":
     """Gives what has been printed on stdout and on stderr, and the command."""
     os.write(CONTROL, b"!")
@@ -339,8 +343,7 @@ def wait_for_command() -> "tuple[bytes, bytes, list[str]]":
     os.close(CONTROL)
     output_size, errors_size, rest = message.split(b" ", 2)
     middle, end = int(output_size), int(output_size) + int(errors_size)
-    command = [os.fsdecode(word) for word in rest[end:].split(b"\0")[:-1]]
-    return rest[:middle], rest[middle:end], command
+    return rest[:middle], rest[middle:end], split_words(rest[end:])
 
 
 def set_orders(code: "Any") -> "list[object]":
@@ -420,10 +423,21 @@ def prepare(argv: "list[str]") -> None:
     sys.setprofile(arrive)
 
 
+def original_command() -> "list[str]":
+    """The interpreter's own words, without those of a wrapper such as env; or none."""
+    if hasattr(sys, "orig_argv"):  # since Python 3.10
+        return sys.orig_argv
+    try:
+        with open("/proc/self/cmdline", "rb") as file:
+            return split_words(file.read())
+    except OSError:
+        return []
+
+
 def main() -> None:
     count, position = map(int, sys.argv[-2:])
     modules = sys.argv[-2 - count:-2]
-    interpreter = getattr(sys, "orig_argv", [])[:-len(sys.argv)]
+    interpreter = original_command()[:-len(sys.argv)]
     hide()
     START_UP.update(map(package_of, sys.modules))
     preload(modules)
@@ -453,7 +467,7 @@ def main() -> None:
         remove_stub()
         os.chdir(WORK)
         os.execve(sys.executable, command, ENVIRONMENT)
-    if interpreter:
+    if hasattr(sys, "orig_argv"):
         sys.orig_argv = command
     run_deferred(reachable)
 
