@@ -469,6 +469,32 @@ def test_what_a_preloaded_module_prints_is_shown_when_it_is_imported(sbx, code):
         assert_same(sbx, "-c", code)
 
 
+@pytest.mark.parametrize("statement", ["import owner", "importlib.import_module('owner')"])
+def test_a_search_of_the_modules_is_not_disturbed(sbx, statement):
+    files = {
+        "owner.py": """
+            class Thing:
+                __module__ = None
+                def __reduce__(self): return "thing"
+            thing = Thing()
+        """,
+        "lazy.py": """
+            from owner import thing
+            def __getattr__(name):
+                import json
+                raise AttributeError(name)
+        """,
+    }
+    code = f"""if 1:
+        import importlib, pickle, sys
+        {statement}
+        print(pickle.dumps(sys.modules["owner"].thing))
+        print([name for name, module in sys.modules.items() if hasattr(module, "nothing")])
+    """
+    with installed(sbx, files, ["json", "lazy"]):
+        assert assert_same(sbx, "-c", code)["exit_code"] == 0
+
+
 def test_modules_are_preloaded(served):
     code = "import sys; print('textwrap' in sys.modules)"
     assert warm_result(served, "-c", code)["stdout"] == "True\n"

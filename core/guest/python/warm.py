@@ -171,11 +171,21 @@ def settle(package: str) -> None:
 
 
 def use_plain_keys() -> None:
-    keys = [key for key in KEPT if key in sys.modules]
+    """Also moves the pending modules to the end, since pickle searches sys.modules in order."""
+    kept = [key for key in KEPT if key in sys.modules]
+    pending = [key for keys in KEYS.values() for key in keys if key in sys.modules]
     KEPT.clear()
 
     # This runs no bytecode, so no other thread can find a module missing.
-    sys.modules.update(zip(map(str, keys), map(sys.modules.pop, keys)))
+    sys.modules.update(zip([*map(str, kept), *pending], map(sys.modules.pop, kept + pending)))
+
+
+def may_change_modules(frame: "Any") -> bool:
+    """Whether a cold run would add to sys.modules here. Elsewhere a loop may be reading it."""
+    if package_of(frame.f_globals.get("__name__")) in PENDING:
+        return False
+    opcode = frame.f_code.co_code[frame.f_lasti]
+    return opcode in IMPORT_OPCODES or frame.f_globals is vars(machinery)
 
 
 class Key(str):
@@ -207,9 +217,7 @@ class Key(str):
     def found(self, caller: "Any") -> None:
         if package_of(self) in PENDING:
             settle(package_of(self))
-
-        # Any other caller might be in a loop over sys.modules.
-        if KEPT and caller and caller.f_code.co_code[caller.f_lasti] in IMPORT_OPCODES:
+        if KEPT and caller and may_change_modules(caller):
             use_plain_keys()
 
     def __reduce__(self) -> "tuple[Any, ...]":
