@@ -495,6 +495,16 @@ def test_a_search_of_the_modules_is_not_disturbed(sbx, statement):
         assert assert_same(sbx, "-c", code)["exit_code"] == 0
 
 
+def test_a_large_preload_is_kept_only_for_programs_that_may_use_it(sbx):
+    files = {f"large/part{number}.py": "" for number in range(400)}
+    files["large/__init__.py"] = "for n in range(400): __import__(f'large.part{n}')"
+    code = "import sys; print(len(sys.modules) > 400)"
+    with installed(sbx, {**files, "other.py": ""}, ["large"]):
+        assert warm_result(sbx, "-c", code)["stdout"] == "False\n"
+        for more in "; __import__('large')", "\ndef f(): import other":
+            assert warm_result(sbx, "-c", code + more)["stdout"] == "True\n"
+
+
 def test_modules_are_preloaded(served):
     code = "import sys; print('textwrap' in sys.modules)"
     assert warm_result(served, "-c", code)["stdout"] == "True\n"

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 CONTROL = 3
+MANY_MODULES = 400  # pandas has more, and numpy fewer
 SEPARATOR = b"\xff"  # never in UTF-8
 PIPES = {fd: os.fstat(fd) for fd in (1, 2)}
 FOLDER = os.path.dirname(os.path.abspath(__file__))
@@ -385,8 +386,24 @@ def remove_stub() -> None:
         remove_folder()
 
 
-def prepare(argv: "list[str]") -> None:
-    """Raises if only a cold start would get this program right."""
+def imports_in(code: "Any") -> "set[str]":
+    """Only a guess: past 256 names in one function, it takes the wrong ones."""
+    pairs = zip(code.co_code[::2], code.co_code[1::2])
+    names = {package_of(code.co_names[at]) for opcode, at in pairs if opcode in IMPORT_OPCODES}
+    return names.union(*(imports_in(part) for part in code.co_consts if type(part) is type(code)))
+
+
+def is_faster_cold(source: bytes, code: "Any", modules: "list[str]") -> bool:
+    """Tearing down a large preload takes longer than a cold start of a program that ignores it."""
+    return (
+        len(sys.modules) > MANY_MODULES
+        and not any(package_of(name).encode() in source for name in modules)
+        and imports_in(code).issubset(getattr(sys, "stdlib_module_names", START_UP))
+    )
+
+
+def prepare(argv: "list[str]", modules: "list[str]") -> None:
+    """Raises if this program should have a cold start."""
     if sys.getprofile() or sys.gettrace():
         raise RuntimeError("a profiler or tracer would see this file")
     path = os.path.join(SCRIPT_BASE, argv[0])
@@ -408,6 +425,8 @@ def prepare(argv: "list[str]") -> None:
     filters.insert(0, ("error", None, Warning if sys.warnoptions else SyntaxWarning, None, 0))
     code = compile(source, path, "exec", dont_inherit=True)
     del filters[0]
+    if is_faster_cold(source, code, modules):
+        raise ValueError("the program has no use for what is preloaded")
     data = marshal.dumps(code)
     if b"{" in source and set_orders(code) != set_orders(marshal.loads(data)):
         raise ValueError("a set would be listed in another order")
@@ -470,7 +489,7 @@ def main() -> None:
     try:
         defer_output(1, output)
         defer_output(2, errors)
-        prepare(argv)
+        prepare(argv, modules)
     except Exception:
         remove_stub()
         os.chdir(WORK)
