@@ -317,6 +317,7 @@ SHADOWING = {
         except ImportError as error: print(error)
     """,
     "dependency": "write('random.py'); import user; print(user.random)",
+    "native code's dependency": "write('numbers.py'); import _decimal",
     "optional dependency": "write('optional.py'); import user; print(user.optional)",
     "replaced dependency": "sys.modules['random'] = sys; import user; print(user.random)",
     "too late": "import random; write('random.py'); import random; print(random)",

@@ -420,6 +420,11 @@ def prepare(argv: "list[str]", modules: "list[str]") -> None:
         source = file.read()
     source.decode()
 
+    # settle() cannot load native code again, so look ahead for a file that would need that.
+    needed = (with_needs(NATIVE) - NATIVE) & PENDING if b".py" in source else ()
+    if any(os.fsencode(package + ".py") in source for package in needed):
+        raise ImportError("the program may write a module that native code has imported")
+
     # A warning would be shown twice if an error then sent the program to a cold start.
     filters = sys.modules.get("warnings", _warnings).filters
     filters.insert(0, ("error", None, Warning if sys.warnoptions else SyntaxWarning, None, 0))
