@@ -45,8 +45,7 @@ static char *own_cgroup(const char *table, const char *controller)
 }
 
 /* Lists the folders that boxes are made in, in the order that cgroup_make() gives them. */
-static void find_parents(const char *parent, const struct sbx_limits *limits,
-                         struct strings *parents)
+static void find_parents(const char *parent, struct strings *parents)
 {
     char table[4 * KIB];
 
@@ -58,11 +57,22 @@ static void find_parents(const char *parent, const struct sbx_limits *limits,
     for (int i = 0; memory && i < CONTROLLERS; i++) {
         cleanup_free char *own = own_cgroup(table, controllers[i]);
 
-        if ((i == CPU && !limits->millicpus) || (i == CPUACCT && !limits->cpu_time_ms))
-            strings_add(parents, "");
-        else
-            strings_take(parents, format(CGROUP_ROOT "/%s%s", controllers[i], parent ?: own ?: ""));
+        strings_take(parents, format(CGROUP_ROOT "/%s%s", controllers[i], parent ?: own ?: ""));
     }
+}
+
+/*
+ * Empties the names of the v1 parents that this box does without. Only cpuacct counts the children
+ * that nobody waits for, and a job may bring its own `cpu_time`, so it is used wherever it can be.
+ */
+static void omit_unneeded(struct strings *parents, const struct sbx_limits *limits)
+{
+    if (parents->count != CONTROLLERS)
+        return;
+    if (!limits->millicpus)
+        *parents->items[CPU] = '\0';
+    if (!limits->cpu_time_ms && access(parents->items[CPUACCT], W_OK) < 0)
+        *parents->items[CPUACCT] = '\0';
 }
 
 static bool runs_sbx(const char *pid)
@@ -134,6 +144,11 @@ static int set_limits(const struct strings *folders, const struct sbx_limits *li
                    ? -1
                    : 0;
 
+    /* v1 counts TCP buffers apart from other memory, and only once they have a limit. */
+    if (set(folder[MEMORY], "memory.kmem.tcp.limit_in_bytes", limits->memory_bytes) < 0 &&
+        errno != ENOENT)
+        return -1;
+
     /* On v1 the launcher that waits for the guest is in the cgroup too. */
     if (set(folder[MEMORY], "memory.limit_in_bytes", limits->memory_bytes) < 0 ||
         (set(folder[MEMORY], "memory.memsw.limit_in_bytes", limits->memory_bytes) < 0 &&
@@ -158,7 +173,8 @@ int cgroup_make(const char *parent, const struct sbx_box *box, struct strings *f
 {
     cleanup_strings struct strings parents = {0};
 
-    find_parents(parent, box->limits, &parents);
+    find_parents(parent, &parents);
+    omit_unneeded(&parents, box->limits);
     if (!may_use(&parents, box->limits))
         return !parent
                    ? 0
@@ -199,7 +215,7 @@ void cgroup_remove(const char *parent, const struct sbx_box *box)
     cleanup_free char *name = format(BOX_PREFIX "%s", box->id);
     int64_t deadline = now() + 5 * SECOND;
 
-    find_parents(parent, box->limits, &parents);
+    find_parents(parent, &parents);
     for (size_t i = 0; i < parents.count; i++) {
         cleanup_listing DIR *listing =
             access(parents.items[i], W_OK) == 0 ? opendir(parents.items[i]) : NULL;
