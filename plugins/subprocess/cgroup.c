@@ -5,11 +5,15 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 
 #define BOX_PREFIX "sbx-box-"
 #define PERIOD_MICROSECONDS 100000
+
+/* In the mode of a box's cgroup, this says that its keeper holds a lock on it until it exits. */
+#define LOCKED_MARK S_ISVTX
 
 /* On v2 a cgroup has either processes or limited children, so sbx steps aside into this one. */
 #define OWN_LEAF "/sbx-self"
@@ -168,6 +172,17 @@ static bool may_use(const struct strings *parents, const struct sbx_limits *limi
                                : parents->count > 0;
 }
 
+/* The mark follows the lock, so a sweep never finds a live box marked and unlocked. */
+static void lock_until_exit(const char *path)
+{
+    cleanup_close int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat made;
+
+    if (folder >= 0 && fstat(folder, &made) == 0 && flock(folder, LOCK_EX | LOCK_NB) == 0 &&
+        fchmod(folder, (made.st_mode & ACCESSPERMS) | LOCKED_MARK) == 0)
+        steal_fd(&folder);
+}
+
 int cgroup_make(const char *parent, const struct sbx_box *box, struct strings *folders,
                 struct error *error)
 {
@@ -188,8 +203,11 @@ int cgroup_make(const char *parent, const struct sbx_box *box, struct strings *f
         strings_take(folders,
                      *above ? format("%s/" BOX_PREFIX "%s", above, box->id) : format("%s", ""));
 
-        /* Two v1 controllers may share a hierarchy. */
-        if (*above && mkdir(folders->items[i], 0755) < 0 && errno != EEXIST)
+        if (!*above)
+            continue;
+        if (mkdir(folders->items[i], 0755) == 0)
+            lock_until_exit(folders->items[i]);
+        else if (errno != EEXIST) /* two v1 controllers may share a hierarchy */
             return fail(error, "cannot make a cgroup in %s: %m", above);
     }
     if (set_limits(folders, box->limits) < 0)
@@ -197,15 +215,25 @@ int cgroup_make(const char *parent, const struct sbx_box *box, struct strings *f
     return 0;
 }
 
-/* Empty cgroups are left only if the process that would remove them was killed too. */
-static void remove_abandoned(DIR *listing)
+static bool is_abandoned(int parent, const char *name)
 {
+    cleanup_close int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat made;
 
+    if (folder < 0 || fstat(folder, &made) < 0)
+        return false;
+    if (made.st_mode & LOCKED_MARK)
+        return flock(folder, LOCK_SH | LOCK_NB) == 0;
+
+    /* It is about to be locked, or was made by sbx 0.1, which takes no lock. */
+    return time(NULL) - made.st_mtime > 60;
+}
+
+/* Cgroups are left only if their keeper was killed too. The kernel refuses any that is in use. */
+static void remove_abandoned(DIR *listing)
+{
     for (struct dirent *entry; (entry = readdir(listing));)
-        if (starts_with(entry->d_name, BOX_PREFIX) &&
-            fstatat(dirfd(listing), entry->d_name, &made, 0) == 0 &&
-            time(NULL) - made.st_mtime > 60)
+        if (starts_with(entry->d_name, BOX_PREFIX) && is_abandoned(dirfd(listing), entry->d_name))
             unlinkat(dirfd(listing), entry->d_name, AT_REMOVEDIR);
 }
 

@@ -10,8 +10,10 @@
 /*
  * Gives one folder on v2. On v1 gives memory, pids, cpu and cpuacct, with "" for any not needed.
  * Gives none if `parent` is NULL and sbx may not make cgroups: the guest then holds the limits.
+ * The calling process keeps a lock on each folder until it exits.
  */
 int cgroup_make(const char *parent, const struct sbx_box *box, struct strings *folders,
                 struct error *error);
 
+/* Also removes the empty cgroups of boxes whose keepers have died. */
 void cgroup_remove(const char *parent, const struct sbx_box *box);

@@ -4,8 +4,10 @@ import json
 import os
 import pathlib
 import re
+import signal
 import subprocess
 import tempfile
+import time
 
 import pytest
 
@@ -96,3 +98,45 @@ client.send(bytes(1 << 20), socket.MSG_DONTWAIT)
         (box,) = [box for box in parents.boxes() if box.parts[4] == "memory"]
         assert int((box / "memory.kmem.tcp.limit_in_bytes").read_text()) == 64 << 20
         assert int((box / "memory.kmem.tcp.usage_in_bytes").read_text()) > 0
+
+
+def sweep(sbx, parents):
+    """Makes a run, and waits for its keeper, which outlives it."""
+    with running(sbx, parents) as run:
+        processes = harness.descendants(run.pid)
+    assert harness.eventually(lambda: not any(map(harness.is_alive, processes)))
+
+
+def test_the_next_run_sweeps_what_a_killed_one_left(sbx, parents):
+    with running(sbx, parents, "", "--limit", "cpus=1") as run:
+        processes = [run.pid, *harness.descendants(run.pid)]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in processes:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+    assert len(parents.boxes()) == len(parents.folders)
+    assert harness.eventually(
+        lambda: not any((box / "tasks").read_text() for box in parents.boxes())
+    )
+    sweep(sbx, parents)
+    assert parents.boxes() == set()
+
+
+def test_an_empty_cgroup_whose_keeper_lives_is_kept(sbx, parents):
+    with running(sbx, parents):
+        boxes = parents.boxes()
+        for box in boxes:
+            for pid in (box / "cgroup.procs").read_text().split():
+                (box.parent / "cgroup.procs").write_text(pid)
+            os.utime(box, (0, 0))
+        sweep(sbx, parents)
+        assert parents.boxes() == boxes != set()
+
+
+def test_a_cgroup_that_was_never_locked_is_kept_for_a_minute(sbx, parents):
+    young, old = (parents.folders[0] / f"sbx-box-{digit * 32}" for digit in "01")
+    for box, age in ((young, 0), (old, 70)):
+        box.mkdir()
+        os.utime(box, (time.time() - age,) * 2)
+    sweep(sbx, parents)
+    assert parents.boxes() == {young}
