@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <time.h>
 
 #define BOX_PREFIX "sbx-box-"
@@ -15,7 +16,10 @@
 /* In the mode of a box's cgroup, this says that its keeper holds a lock on it until it exits. */
 #define LOCKED_MARK S_ISVTX
 
-/* On v2 a cgroup has either processes or limited children, so sbx steps aside into this one. */
+/*
+ * On v2 a cgroup has either processes or limited children, so sbx steps aside into this one.
+ * A broker makes it too, once the user's systemd manager has said that the cgroup is delegated.
+ */
 #define OWN_LEAF "/sbx-self"
 
 enum controller {
@@ -48,6 +52,69 @@ static char *own_cgroup(const char *table, const char *controller)
     return NULL;
 }
 
+/* PID 1 sets trusted.NAME, which only root can read, and since systemd 251 user.NAME too. */
+static bool has_attribute(const char *folder, const char *name)
+{
+    cleanup_free char *user = format("user.%s", name), *trusted = format("trusted.%s", name);
+
+    return getxattr(folder, user, NULL, 0) > 0 || getxattr(folder, trusted, NULL, 0) > 0;
+}
+
+static bool is_unit_name(const char *name)
+{
+    static const char *const kinds[] = {".service", ".scope", ".slice",
+                                        ".socket",  ".mount", ".swap"};
+    const char *suffix = strrchr(name, '.');
+
+    for (size_t i = 0; suffix && i < COUNT(kinds); i++)
+        if (equal(suffix, kinds[i]))
+            return true;
+    return false;
+}
+
+/* How an ordinary user can tell that a unit has Delegate=, where there is no attribute to read. */
+static bool is_delegated_to_user(const char *folder, const char *unit)
+{
+    cleanup_free char *parent = format("%s/..", folder);
+    cleanup_free char *file = format("/run/user/%u/systemd/transient/%s", geteuid(), unit);
+    cleanup_buffer struct buffer settings = {0};
+    struct stat ours, above;
+
+    if (geteuid() == 0 || stat(folder, &ours) < 0 || stat(parent, &above) < 0 ||
+        ours.st_uid != geteuid())
+        return false;
+
+    /* PID 1 delegates by changing the owner. A user's manager marks none of its cgroups. */
+    return above.st_uid != ours.st_uid || (read_file(AT_FDCWD, file, MIB, &settings) == 0 &&
+                                           strstr(buffer_text(&settings), "\nDelegate=yes\n"));
+}
+
+/*
+ * Whether a v2 cgroup is in no systemd unit, or the nearest unit around it is delegated. systemd
+ * rewrites the controllers of any other, and by default stops it when the kernel kills a process
+ * beneath it for want of memory.
+ */
+static bool is_delegated(const char *cgroup)
+{
+    bool has_systemd = access(CGROUP_ROOT "/init.scope", F_OK) == 0;
+    cleanup_free char *folder = format(CGROUP_ROOT "%s", cgroup);
+
+    if (has_systemd && equal(cgroup, "/"))
+        return false;
+    for (;;) {
+        cleanup_free char *leaf = format("%s" OWN_LEAF, folder);
+        char *slash = strrchr(folder, '/');
+
+        if (has_attribute(folder, "delegate") || access(leaf, F_OK) == 0)
+            return true;
+        if (has_attribute(folder, "invocation_id") || (has_systemd && is_unit_name(slash + 1)))
+            return is_delegated_to_user(folder, slash + 1);
+        if (equal(folder, CGROUP_ROOT))
+            return true;
+        *slash = '\0';
+    }
+}
+
 /* Lists the folders that boxes are made in, in the order that cgroup_make() gives them. */
 static void find_parents(const char *parent, struct strings *parents)
 {
@@ -56,7 +123,7 @@ static void find_parents(const char *parent, struct strings *parents)
     read_text_at(AT_FDCWD, "/proc/self/cgroup", table, sizeof table);
 
     cleanup_free char *memory = own_cgroup(table, "memory"), *unified = own_cgroup(table, "");
-    if (!memory && unified)
+    if (!memory && unified && (parent || is_delegated(unified)))
         strings_take(parents, format(CGROUP_ROOT "%s", parent ?: unified));
     for (int i = 0; memory && i < CONTROLLERS; i++) {
         cleanup_free char *own = own_cgroup(table, controllers[i]);

@@ -9,7 +9,8 @@
 
 /*
  * Gives one folder on v2. On v1 gives memory, pids, cpu and cpuacct, with "" for any not needed.
- * Gives none if `parent` is NULL and sbx may not make cgroups: the guest then holds the limits.
+ * Gives none if `parent` is NULL and sbx's own cgroup is not writable, or is a systemd unit's and
+ * not delegated: the guest then holds the limits.
  * The calling process keeps a lock on each folder until it exits.
  */
 int cgroup_make(const char *parent, const struct sbx_box *box, struct strings *folders,
