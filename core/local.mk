@@ -49,6 +49,7 @@ libcore_a_SOURCES = \
 	core/broker/pool.c \
 	core/broker/process.c \
 	core/broker/queue.c \
+	core/broker/scope.c core/broker/scope.h \
 	core/broker/state.h \
 	core/broker/worker.c core/broker/worker.h \
 	core/cli/capture.c core/cli/capture.h \

@@ -1,6 +1,7 @@
 #include "broker/broker.h"
 
 #include "broker/pass_fd.h"
+#include "broker/scope.h"
 #include "broker/state.h"
 #include "broker/worker.h"
 #include "plugin/describe.h"
@@ -116,6 +117,7 @@ static int serve(struct broker *broker, const char *chosen, int socket_fd, struc
 
     if (signals < 0 || !raise_descriptor_limit())
         return fail(error, "cannot start the broker: %m");
+    scope_enter(broker->is_private ? getppid() : 0);
     if (!broker->is_private)
         fprintf(stderr, "sbx: serving %s\n", broker->policy->broker.socket);
     while (!broker->draining || broker->clients || broker->workers) {

@@ -34,7 +34,8 @@ static void explain(struct sbx_instance *self, const struct sbx_box *box, bool h
         self->host->note(
             self, "advice",
             "for exact memory accounting give sbx a cgroup: run the broker, start it "
-            "under `systemd-run --user --scope -p Delegate=yes`, or set `cgroup_parent`");
+            "under `systemd-run --user --scope -p Delegate=yes`, or set `cgroup_parent`; "
+            "`sbx batch` and `sbx mcp` ask the user's systemd for one themselves");
 }
 
 static int open_box(struct sbx_instance *self, const struct sbx_box *box)

@@ -30,9 +30,46 @@ busybox mkdir dev/pts
 busybox mount -t devpts -o ptmxmode=666 devpts dev/pts
 busybox ip link set lo up
 busybox cp /bin/busybox .
-exec busybox switch_root /new /bin/sh -c '
-    cd /given; PATH=/bin sh ./script >/dev/ttyS1; /busybox poweroff -f'
+exec busybox switch_root /new /bin/sh /given/init
 """
+
+PLAIN = "cd /given; PATH=/bin sh ./script >/dev/ttyS1; /busybox poweroff -f"
+
+# The real systemd and system bus, with none of this machine's other units. There is no logind:
+# `systemctl start user@1500` starts a user's manager, with its own bus.
+SYSTEMD = r"""
+PATH=/bin
+mkdir -p /run /etc/systemd/system
+mount -t tmpfs -o mode=755 run /run
+mkdir -p /run/user/1500
+chown 1500:1500 /run/user/1500
+printf '%s\n' root:x:0:0::/:/bin/sh messagebus:x:100:100::/:/bin/false \
+    sandbox:x:1500:1500::/:/bin/sh >/etc/passwd
+printf '%s\n' root:x:0: messagebus:x:100: sandbox:x:1500: >/etc/group
+echo 0123456789abcdef0123456789abcdef >/etc/machine-id
+
+cd /usr/lib/systemd
+cp system/dbus.service system/dbus.socket system/user@.service /etc/systemd/system
+for folder in system system-generators user-generators user-environment-generators; do
+    mount -t tmpfs -o mode=755 empty $folder
+done
+
+cd /etc/systemd/system
+sed -i '/^PAMName=/d; /user-runtime-dir/d' user@.service
+echo Environment=XDG_RUNTIME_DIR=/run/user/%i >>user@.service
+for target in basic sysinit sockets shutdown; do
+    printf '[Unit]\nDefaultDependencies=no\n' >$target.target
+done
+printf '[Unit]\nWants=script.service\n' >default.target
+cat >script.service <<END
+[Unit]
+Requires=dbus.service
+After=dbus.service
+[Service]
+ExecStart=/bin/sh -c 'exec 2>/dev/ttyS0; PLAIN'
+END
+exec /usr/lib/systemd/systemd --log-target=console --show-status=no
+""".replace("PLAIN", PLAIN)
 
 
 def output(*command, **more):
@@ -65,7 +102,7 @@ def with_dependencies(names, folder):
     return list(dict.fromkeys(ordered))
 
 
-def start(given, script, scratch):
+def start(given, script, scratch, init=PLAIN):
     """Boots, runs the script as root in the folder `given`, and ends. It prints to scratch/said."""
     root = scratch / "initramfs"
     for name in ("bin", "modules", "new"):
@@ -75,6 +112,7 @@ def start(given, script, scratch):
         shutil.copy(path, root / f"modules/{order:02}-{path.name}")
     (root / "init").write_text(INIT)
     (root / "init").chmod(0o755)
+    (given / "init").write_text(init)
     (given / "script").write_text(script)
     output("sh", "-c", "find . | cpio --quiet -o -H newc >../initrd", cwd=root)
 
