@@ -27,16 +27,6 @@ json_object *container_describe_idle(const struct engine *engine, const char *bi
     return body;
 }
 
-int container_delete(struct engine *engine, const char *name, struct error *error)
-{
-    const struct api_request request = {"remove the container", "DELETE"};
-    cleanup_free char *escaped = http_escape(name);
-
-    if (api_call(engine, &request, error, "/containers/%s?force=1&v=1", escaped) < 0)
-        return engine->refusal == 404 ? 0 : -1;
-    return 0;
-}
-
 int container_remove(struct engine *engine, struct error *error)
 {
     int64_t deadline = now() + engine->timeout * SECOND;

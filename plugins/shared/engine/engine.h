@@ -155,7 +155,6 @@ int container_create(struct engine *engine, json_object *body, bool native, stru
 
 /* The body that creates a container which is never started, to reach the files of `bind`. */
 json_object *container_describe_idle(const struct engine *engine, const char *bind);
-int container_delete(struct engine *engine, const char *name, struct error *error);
 
 /* Returns once our own container is gone, and its name is free. */
 int container_remove(struct engine *engine, struct error *error);
@@ -172,4 +171,5 @@ int attach_relay(struct engine *engine, struct error *error);
 
 /* sweep.c */
 json_object *sweep_labels(const struct engine *engine);
+int container_delete(struct engine *engine, const char *name, struct error *error);
 void sweep(struct engine *engine);

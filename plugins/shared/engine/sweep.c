@@ -44,6 +44,16 @@ json_object *sweep_labels(const struct engine *engine)
     return labels;
 }
 
+int container_delete(struct engine *engine, const char *name, struct error *error)
+{
+    const struct api_request request = {"remove the container", "DELETE"};
+    cleanup_free char *escaped = http_escape(name);
+
+    if (api_call(engine, &request, error, "/containers/%s?force=1&v=1", escaped) < 0)
+        return engine->refusal == 404 ? 0 : -1;
+    return 0;
+}
+
 static bool owner_is_dead(const char *owner)
 {
     cleanup_free char *scope = pid_scope();
