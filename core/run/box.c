@@ -10,6 +10,9 @@
 
 #define NOTES_MAX 32
 
+#define BACKEND_FAILED "the backend failed while the box was in use"
+#define NO_RESULT_CAME "the box ended without a result"
+
 int id_make(struct id *id, struct error *error)
 {
     uint64_t random[2];
@@ -84,7 +87,10 @@ static int read_keeper(struct box *box)
     extend(box, &box->timer);
     for (struct lane *lane = box->lanes; lane; lane = lane->next)
         extend(box, &lane->timer);
-    return state == KEEPER_BUSY ? 0 : -1;
+    if (state == KEEPER_BUSY)
+        return 0;
+    box->summary = box->opened ? BACKEND_FAILED : NULL;
+    return -1;
 }
 
 static int explain_break(struct box *box)
@@ -95,9 +101,13 @@ static int explain_break(struct box *box)
     /* Hanging up makes the keeper answer once more, after the box's last words on stderr. */
     close_fd(&box->stream.fd);
     shutdown(box->keeper.control, SHUT_WR);
-    if (state != KEEPER_DONE || keeper_await(&box->keeper, -1, &box->error) != KEEPER_DONE)
+    if (state != KEEPER_DONE)
         return -1;
-    error_set(&box->error, "the box ended without a result; if this repeats, run `sbx doctor`");
+    box->summary = BACKEND_FAILED;
+    if (keeper_await(&box->keeper, -1, &box->error) != KEEPER_DONE)
+        return -1;
+    box->summary = NO_RESULT_CAME;
+    error_set(&box->error, NO_RESULT_CAME "; if this repeats, run `sbx doctor`");
     keeper_quote(&box->keeper, &box->error);
     return -1;
 }
@@ -117,6 +127,7 @@ static int take_frame(struct box *box, struct frame *frame)
 
     switch (frame->type) {
     case FRAME_FAILED:
+        box->summary = "the guest failed";
         return fail(&box->error, "%s", take_text(frame));
     case FRAME_NOTE:
         if (++box->notes > NOTES_MAX || frame->size > KIB || (lane && lane->report.started))
@@ -266,11 +277,15 @@ static int step(struct box *box, int fd, bool *readable)
     return 0;
 }
 
-static void fail_lane(struct lane *lane, const struct error *error)
+static void fail_lane(struct lane *lane, const struct error *error, const char *summary)
 {
     if (!lane->failed && !lane->ended) {
         lane->failed = true;
         lane->error = *error;
+
+        /* Until then the box knows of no file, and the admin needs to see why it failed. */
+        if (lane->has_inputs || lane->report.started)
+            lane->summary = summary;
     }
     lane->ended = true;
 }
@@ -287,7 +302,7 @@ bool box_step(struct box *box, int fd)
     }
     for (struct lane **link = &box->lanes, *lane; (lane = *link);) {
         if (box->failed)
-            fail_lane(lane, &box->error);
+            fail_lane(lane, &box->error, box->summary);
         if (lane->ended)
             *link = lane->next;
         else
@@ -306,7 +321,8 @@ void box_submit(struct box *box, struct lane *lane)
         number++;
     if (number == LANES_MAX) {
         fail_lane(lane,
-                  &(struct error){"a box runs at most 1,024 jobs at once; wait for one to end"});
+                  &(struct error){"a box runs at most 1,024 jobs at once; wait for one to end"},
+                  NULL);
         return;
     }
     lane->next = *link;
@@ -337,7 +353,7 @@ int box_wait(struct box *box, struct lane *lane, struct error *error)
 }
 
 int box_run(struct box *box, const struct job *job, const struct job_io *io, struct ending *ending,
-            struct error *error)
+            const char **summary, struct error *error)
 {
     struct lane lane = {.job = job, .io = *io};
 
@@ -345,6 +361,7 @@ int box_run(struct box *box, const struct job *job, const struct job_io *io, str
 
     int status = box_wait(box, &lane, error);
     *ending = lane.report.ending;
+    *summary = lane.summary;
     return status;
 }
 

@@ -34,6 +34,7 @@ struct box {
 
     bool failed; /* it is then good only for box_close() */
     struct error error;
+    const char *summary; /* if `error` quotes the guest or the backend: see struct lane */
 };
 
 #define NO_BOX                                                                                     \
@@ -48,9 +49,10 @@ void box_admit(struct box *box);
 /*
  * Runs a job to its end. It needs its `interpreter`, and `limits` that differ from the box's only
  * in wall, cpu_time and output. If it fails, the box goes on unless box->failed is set.
+ * `summary` is set as in struct lane.
  */
 int box_run(struct box *box, const struct job *job, const struct job_io *io, struct ending *ending,
-            struct error *error);
+            const char **summary, struct error *error);
 
 /* The same in parts, for jobs that run side by side. All move on while any is waited for. */
 void box_submit(struct box *box, struct lane *lane);

@@ -8,6 +8,8 @@
 /* The guest sends a piece whole once it has any credit, and so the tail of each output too. */
 #define OVERDRAFT MIB
 
+#define OUTPUT_UNDELIVERED "the program's output could not be delivered"
+
 /* How long after `wall`, or after a cancel, the guest may stay silent. */
 static int64_t grace(const struct stream *stream)
 {
@@ -49,6 +51,15 @@ void lane_cancel(struct lane *lane, struct stream *stream, const struct error *w
     frames_set_lane(&stream->out, from, lane->number);
 }
 
+/* For the errors of a source or a sink, which name the file that they failed on. */
+static void cancel_for_caller(struct lane *lane, struct stream *stream, const struct error *why,
+                              const char *summary)
+{
+    if (!lane->failed && !lane->ended && !equal(why->text, INTERRUPTED))
+        lane->summary = summary;
+    lane_cancel(lane, stream, why);
+}
+
 /* Stdin that the program has not read is the box's memory, so only a distant box gets much. */
 static uint64_t stdin_window(const struct lane *lane, const struct stream *stream)
 {
@@ -70,6 +81,7 @@ void lane_fill(struct lane *lane, struct stream *stream)
     struct error error;
 
     lane->source_state = lane->io.source->fill(lane->io.source, &stream->out, &error);
+    lane->has_inputs |= !lane->files_sent && stream->out.size > from;
     if (lane->files_sent)
         lane->stdin_in_flight += stream->out.size - from;
     else if (lane->io.caller)
@@ -81,7 +93,9 @@ void lane_fill(struct lane *lane, struct stream *stream)
     }
     frames_set_lane(&stream->out, from, lane->number);
     if (lane->source_state == SOURCE_FAILED)
-        lane_cancel(lane, stream, &error);
+        cancel_for_caller(lane, stream, &error,
+                          lane->files_sent ? "stdin could not be read"
+                                           : "an input file could not be read");
 }
 
 static int take_credit(struct lane *lane, struct frame *frame, struct error *error)
@@ -104,6 +118,23 @@ static void follow_state(struct lane *lane, const struct stream *stream, enum fr
     }
 }
 
+static void take_refusal(struct lane *lane, struct frame *frame)
+{
+    if (!lane->failed) {
+        error_set(&lane->error, "%s", take_text(frame));
+        lane->summary = lane->report.started
+                            ? "the box could not return the program's files"
+                            : "the box could not take the input files or start the program";
+    }
+    lane->failed = lane->ended = true;
+}
+
+static const char *sink_summary(enum frame_type type)
+{
+    return type == FRAME_STDOUT || type == FRAME_STDERR ? OUTPUT_UNDELIVERED
+                                                        : "a returned file could not be written";
+}
+
 int lane_take(struct lane *lane, struct stream *stream, struct frame *frame, struct error *error)
 {
     struct error refusal;
@@ -111,9 +142,7 @@ int lane_take(struct lane *lane, struct stream *stream, struct frame *frame, str
     if (frame->type == FRAME_CREDIT)
         return take_credit(lane, frame, error);
     if (frame->type == FRAME_REFUSED) {
-        if (!lane->failed)
-            error_set(&lane->error, "%s", take_text(frame));
-        lane->failed = lane->ended = true;
+        take_refusal(lane, frame);
         return 0;
     }
 
@@ -132,7 +161,7 @@ int lane_take(struct lane *lane, struct stream *stream, struct frame *frame, str
     if (lane->credit_owed > OUTPUT_WINDOW + OVERDRAFT)
         return fail(error, PROTOCOL_BROKEN);
     if (report_is_content(frame) && lane->io.sink->take(lane->io.sink, frame, &refusal) < 0)
-        lane_cancel(lane, stream, &refusal);
+        cancel_for_caller(lane, stream, &refusal, sink_summary(frame->type));
     return 0;
 }
 
@@ -144,7 +173,7 @@ void lane_flush(struct lane *lane, struct stream *stream)
 
     lane->sink_is_full = state > 0;
     if (state < 0)
-        lane_cancel(lane, stream, &error);
+        cancel_for_caller(lane, stream, &error, OUTPUT_UNDELIVERED);
     else if (state == 0)
         send_credit(&stream->out, lane->number, &lane->credit_owed, OUTPUT_WINDOW / 4);
 }

@@ -12,12 +12,14 @@ struct lane {
     bool ended;
     bool failed; /* `error` says why; a job that was cancelled may still have its ending */
     struct error error;
+    const char *summary; /* if `error` may name a file: what audit plugins get in its place */
     struct report report;
 
     struct lane *next;
     unsigned number;
     struct timer timer;
     enum source_state source_state;
+    bool has_inputs; /* the box has been sent the name of one */
     bool files_sent;
     bool sink_is_full;
     uint64_t stdin_in_flight; /* sent, and not yet credited by the guest */

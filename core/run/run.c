@@ -96,7 +96,7 @@ static int run_in_box(struct run *run, struct box *cold, struct box *waiting, st
     if (!warm && cold->unadmitted)
         box_admit(cold);
     result->warm = warm;
-    if (box_run(warm ? waiting : cold, &run->job, run->io, &ending, error) < 0)
+    if (box_run(warm ? waiting : cold, &run->job, run->io, &ending, &run->stack.summary, error) < 0)
         return -1;
     result_judge(result, &ending, &run->job.limits);
     return 0;
@@ -133,7 +133,7 @@ void sbx_run(const struct policy *policy, const struct sbx_caller *caller, const
         .code_size = job->exec ? 0 : job->code.size,
         .args = strings_view(&job->args),
     };
-    run.stack = (struct stack){policy, run.tier, &for_plugins, NO_KEEPER};
+    run.stack = (struct stack){policy, run.tier, &for_plugins, .keeper = NO_KEEPER};
 
     const char *rule = forbidden_by(&run, &error);
     if (rule)

@@ -152,19 +152,22 @@ void stack_finish(struct stack *stack, struct result *result)
 {
     cleanup_buffer struct buffer frames = {0};
     struct keeper *keeper = &stack->keeper;
+    struct result told = *result;
     struct error error;
     bool recorded = true;
     size_t next = 0;
 
+    if (stack->summary)
+        COPY_TEXT(told.message, stack->summary);
     if (stack->admitted) {
-        send_result(&frames, result);
+        send_result(&frames, &told);
         if (write_all(keeper->control, frames.data, frames.size) == 0)
             next = await_recording(stack, 0, &recorded, &error);
     }
     while (next < stack->tier->stack_size) {
         keeper_release(keeper);
-        if (keeper_start(keeper, run_stack, &(struct keeper_args){stack, result, next}, -1,
-                         &error) < 0) {
+        if (keeper_start(keeper, run_stack, &(struct keeper_args){stack, &told, next}, -1, &error) <
+            0) {
             recorded = false;
             break;
         }

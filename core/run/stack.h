@@ -8,6 +8,7 @@ struct stack {
     const struct policy *policy;
     const struct tier *tier;
     const struct sbx_run *run;
+    const char *summary; /* if set, audit plugins get this and not the result's message */
 
     struct keeper keeper;
     bool admitted;

@@ -10,6 +10,7 @@ import pathlib
 import re
 import resource
 import socket
+import struct
 import subprocess
 
 import pytest
@@ -132,6 +133,75 @@ def test_code_is_recorded_on_request_and_secrets_never(sbx, code):
         first, _, second, _, _ = records(log)
         assert (first["code"], first["args"]) == (program, ["marked"])
         assert "code" not in second and second["args"] == ["echo", "marked"]
+
+
+def assert_named_only_to_the_caller(log, message, kind):
+    assert "private" in message
+    assert b"private" not in log.read_bytes()
+    assert records(log)[-1]["status"] == "error" and kind in records(log)[-1]["message"]
+
+
+@pytest.mark.parametrize("brokered", [False, True], ids=["direct", "brokered"])
+@pytest.mark.parametrize("command", ["run", "batch", "mcp"])
+def test_an_input_that_the_guest_refuses_is_not_named(sbx, command, brokered):
+    path = sbx.folder / "socket"
+    log = audit(sbx, top={"broker": {"socket": path}} if brokered else {})
+    (sbx.folder / "private").touch()
+    job = {"code": "", "files": [{"path": name, "text": ""} for name in ("private", "private/a")]}
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {}}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+            "params": {"name": "run_python", "arguments": job, "_meta": meta}}
+    args = ["--json", "--in", "private", "--in", "private", "-c", ""] if command == "run" else []
+    with sbx.serving(path) if brokered else contextlib.nullcontext():
+        with sbx.start(command, *args, text=True) as caller:
+            if not args:
+                print(json.dumps(call if command == "mcp" else job), file=caller.stdin, flush=True)
+            assert_named_only_to_the_caller(log, caller.stdout.readline(), "input files")
+
+
+def test_an_input_that_cannot_be_read_is_not_named(sbx_on):
+    sbx = sbx_on("subprocess_user")
+    log = audit(sbx)
+    (sbx.folder / "private").touch(0)
+    message = sbx.run("", "--in", "private")["message"]
+    assert_named_only_to_the_caller(log, message, "an input file could not be read")
+
+
+def test_a_file_that_cannot_be_written_is_not_named(sbx):
+    log = audit(sbx)
+    with sbx.start("run", "--out", "out", "--exec", "sh", "-c", "echo; cat; echo >private") as run:
+        assert run.stdout.readline() == b"\n"
+        (sbx.folder / "out").rmdir()
+        message = run.communicate(timeout=60)[1].decode()
+    assert_named_only_to_the_caller(log, message, "a returned file could not be written")
+
+
+def frame(kind, body=b""):
+    return struct.pack("<IHH", len(body), kind, 0) + body
+
+
+STARTED, FAILED, REFUSED = frame(9), frame(13, b"private\0"), frame(20, b"private\0")
+
+
+@pytest.mark.parametrize("said, options, kind", [
+    (STARTED + REFUSED, [], "could not return the program's files"),
+    (STARTED + FAILED, [], "the guest failed"),
+    (FAILED, ["--in", "private"], "the guest failed"),
+    (STARTED, [], "ended without a result"),
+], ids=["refused", "failed", "failed early", "stderr"])
+def test_the_words_of_a_box_that_knows_of_files_are_not_recorded(sbx_on, said, options, kind):
+    guest = f"import os; os.read(0, 1); os.write(2, b'private'); os.write(1, {said!r})"
+    sbx = sbx_on(harness.Backend("test_backend.so", {"command": [harness.PYTHON, "-c", guest]}))
+    log = audit(sbx)
+    (sbx.folder / "private").touch()
+    assert_named_only_to_the_caller(log, sbx.run("", *options)["message"], kind)
+
+
+def test_why_a_box_could_not_be_made_is_recorded(sbx):
+    log = audit(sbx, read_only=["/no/such/folder"])
+    assert "/no/such/folder" in sbx.run("")["message"]
+    assert "/no/such/folder" in records(log)[-1]["message"]
 
 
 def test_a_callers_text_stays_text(sbx):
