@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+/* These evaluate an argument twice, so a bound does not hold for one that reads the clock. */
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define PRINTF(n) __attribute__((format(printf, n, (n) + 1)))

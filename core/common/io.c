@@ -51,7 +51,7 @@ struct pollfd *pollfds_wait(struct buffer *fds, int64_t deadline)
 {
     size_t count = fds->size / sizeof(struct pollfd), used = 0;
     struct pollfd *real = (struct pollfd *)buffer_reserve(fds, fds->size), *all = real - count;
-    int64_t left = deadline == NEVER ? 0 : MAX(deadline - now(), 0);
+    int64_t time = now(), left = deadline == NEVER ? 0 : MAX(deadline - time, 0);
     const struct timespec timeout = {left / SECOND, left % SECOND * 1000};
 
     /* Even entries with no descriptor would count against RLIMIT_NOFILE. */

@@ -106,7 +106,9 @@ void api_send(struct api *api, const char *method, const char *path, const char 
     struct error unused;
 
     for (int attempt = 0;; attempt++) {
-        begin(api, method, path, json, MAX(deadline - now(), MILLISECOND), call);
+        int64_t left = deadline - now();
+
+        begin(api, method, path, json, MAX(left, MILLISECOND), call);
         http_finish(call, &unused);
         if (creates)
             weigh_outcome(api, call);

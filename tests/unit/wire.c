@@ -139,8 +139,22 @@ START_TEST(a_stopped_process_is_charged_only_for_the_wait_that_it_planned)
 }
 END_TEST
 
+START_TEST(a_deadline_may_pass_while_a_wait_is_prepared)
+{
+    cleanup_buffer struct buffer fds = {0};
+    int failures = 0;
+
+    for (int i = 0; i < 5000; i++) {
+        pollfds_add(&fds, -1, 0);
+        failures += !pollfds_wait(&fds, now() + i % 2);
+    }
+    ck_assert_int_eq(failures, 0);
+}
+END_TEST
+
 void add_wire_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_deadline_may_pass_while_a_wait_is_prepared);
     tcase_add_loop_test(tests, returned_files_are_checked, 0, COUNT(returns));
     tcase_add_test(tests, a_guest_cannot_flood_or_restart_its_clock);
     tcase_add_test(tests, a_job_survives_being_split_at_every_byte);
