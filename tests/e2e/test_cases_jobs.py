@@ -108,7 +108,8 @@ def test_each_job_has_its_own_time_limits_and_verdict(jobs):
 
 
 def test_a_limit_that_one_job_hit_is_not_held_against_the_next(jobs):
-    forks = "python3 -c 'import os, time\nwhile os.fork(): pass\ntime.sleep(0.5)'"
+    # An interpreter's teardown copies its pages, and 60 at once would reach `memory`.
+    forks = "python3 -c 'import os, time\nwhile os.fork(): pass\ntime.sleep(0.5); os._exit(0)'"
     forks += "; read -t 1.5 <> <(:)"
     assert jobs.run(forks)["limits_hit"] == ["processes"]
     assert jobs.run("sleep 0.1")["limits_hit"] == []
