@@ -6,6 +6,7 @@ libcommon_a_SOURCES = \
 	core/common/base.c core/common/base.h \
 	core/common/buffer.c core/common/buffer.h \
 	core/common/frame.c core/common/frame.h \
+	core/common/cgroup_paths.h \
 	core/common/io.c core/common/io.h \
 	core/common/json.c core/common/json.h \
 	core/common/protocol.c core/common/protocol.h \

@@ -1,5 +1,6 @@
 #include "broker/scope.h"
 
+#include "common/cgroup_paths.h"
 #include "common/io.h"
 
 #include <fcntl.h>
@@ -11,17 +12,10 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
 #define BUSCTL "/usr/bin/busctl"
 #define SYSTEMD "org.freedesktop.systemd1"
 #define OWN_UNIT "/org/freedesktop/systemd1/unit/self"
 #define PATIENCE (3 * SECOND)
-
-/*
- * On v2 a cgroup has either processes or limited children, so the broker moves into this leaf. It
- * also tells a backend that the cgroup is delegated, which a user's manager does not mark.
- */
-#define OWN_LEAF "/sbx-self"
 
 /* The user's systemd manager. No path comes from the environment. */
 struct manager {

@@ -16,12 +16,6 @@
 /* In the mode of a box's cgroup, this says that its keeper holds a lock on it until it exits. */
 #define LOCKED_MARK S_ISVTX
 
-/*
- * On v2 a cgroup has either processes or limited children, so sbx steps aside into this one.
- * A broker makes it too, once the user's systemd manager has said that the cgroup is delegated.
- */
-#define OWN_LEAF "/sbx-self"
-
 enum controller {
     MEMORY,
     PIDS,

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "common/buffer.h"
+#include "common/cgroup_paths.h"
 
 #include <sbx/plugin.h>
-
-#define CGROUP_ROOT "/sys/fs/cgroup"
 
 /*
  * Gives one folder on v2. On v1 gives memory, pids, cpu and cpuacct, with "" for any not needed.
